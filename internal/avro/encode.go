@@ -28,13 +28,7 @@ func (s *Schema) CanPin() bool {
 func (s *Schema) Encode(dst, payload []byte, pins ...Pin) ([]byte, error) {
 	e := newEncoder(dst, payload)
 	defer e.release()
-	var err error
-	if s.form == formRecord && e.peek() == '{' {
-		err = e.record(s, pins)
-	} else {
-		err = e.value(s)
-	}
-	if err = e.finish(err); err != nil {
+	if err := e.payload(s, pins); err != nil {
 		return dst, err
 	}
 	return e.out, nil
@@ -76,8 +70,14 @@ func (e *encoder) release() {
 	encoders.Put(e)
 }
 
-// finish checks that the payload has ended, and gives an error its public form.
-func (e *encoder) finish(err error) error {
+// payload reads all of the input, and gives an error its public form.
+func (e *encoder) payload(s *Schema, pins []Pin) (err error) {
+	if s.form == formRecord && e.peek() == '{' {
+		e.depth++
+		err = e.record(s, pins)
+	} else {
+		err = e.value(s)
+	}
 	if err == nil {
 		if err = e.end(); err == nil {
 			return nil
@@ -129,7 +129,7 @@ func (e *encoder) value(s *Schema) error {
 }
 
 func (e *encoder) container(s *Schema) (err error) {
-	if e.depth++; e.depth >= maxDepth {
+	if e.depth++; e.depth > maxDepth {
 		return errTooDeep
 	}
 	switch s.form {

@@ -9,7 +9,7 @@ import (
 
 const (
 	maxTypeDepth = maxSchemaDepth/3 - 10 // so that a schema's own Text always parses
-	maxFixedSize = 1 << 24
+	maxFixedSize = 1 << 20
 )
 
 var namedKinds = map[string]Kind{"record": Record, "error": Record, "enum": Enum, "fixed": Fixed}
