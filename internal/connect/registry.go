@@ -1,0 +1,101 @@
+package connect
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/postern/postern/internal/cli"
+)
+
+const (
+	registryPrefix  = "--registry-"
+	registryTimeout = 15 * time.Second
+)
+
+// Registry is the flags that reach a Confluent-compatible schema registry.
+type Registry struct {
+	URL   string `name:"registry" placeholder:"URL" help:"Schema registry address; several of one registry may be separated by commas."`
+	TLS   TLS    `embed:"" prefix:"registry-" group:"Registry security"`
+	Login Login  `embed:"" prefix:"registry-" group:"Registry security"`
+}
+
+// Options returns the client options for the address, TLS and authentication.
+func (r Registry) Options() ([]sr.ClientOpt, error) {
+	if r.URL == "" {
+		return nil, cli.Usagef("--registry is required, such as http://localhost:8081")
+	}
+	var addresses []string
+	for text := range strings.SplitSeq(r.URL, ",") {
+		address, err := HTTPURL("--registry", text)
+		if err != nil {
+			return nil, err
+		}
+		if address.User != nil && !r.Login.hasPassword() {
+			r.Login.User = address.User.Username()
+			r.Login.Password, _ = address.User.Password()
+		}
+		address.User = nil // the client's errors print its URLs
+		addresses = append(addresses, strings.TrimRight(address.String(), "/"))
+	}
+	client, err := r.TLS.Client(registryPrefix, registryTimeout)
+	if err != nil {
+		return nil, err
+	}
+	authorize, err := r.authorizer()
+	if err != nil {
+		return nil, err
+	}
+	return []sr.ClientOpt{sr.URLs(addresses...), sr.HTTPClient(client), sr.PreReq(authorize)}, nil
+}
+
+func (r Registry) authorizer() (func(*http.Request) error, error) {
+	switch {
+	case r.Login.hasToken():
+		token, err := r.Login.token(context.Background(), registryPrefix)
+		return func(req *http.Request) error {
+			bearer, err := token()
+			req.Header.Set("Authorization", "Bearer "+bearer)
+			return err
+		}, err
+	case r.Login.hasPassword():
+		password, err := r.Login.password(registryPrefix)
+		return func(req *http.Request) error {
+			pass, err := password()
+			req.SetBasicAuth(r.Login.User, pass)
+			return err
+		}, err
+	}
+	return func(*http.Request) error { return nil }, nil
+}
+
+// Client returns an HTTP client with these TLS settings and a transport of its own.
+func (t TLS) Client(prefix string, timeout time.Duration) (*http.Client, error) {
+	config, err := t.Config(prefix)
+	if err != nil {
+		return nil, err
+	}
+	return &http.Client{Timeout: timeout, Transport: &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		TLSClientConfig:     config,
+		ForceAttemptHTTP2:   true,
+		IdleConnTimeout:     time.Minute,
+		MaxIdleConnsPerHost: 256,
+	}}, nil
+}
+
+// HTTPURL parses a flag's http or https address. Its error does not repeat the text.
+func HTTPURL(flag, text string) (*url.URL, error) {
+	address, err := url.Parse(strings.TrimSpace(text))
+	// An @ past the host is the end of a password that was not escaped.
+	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" ||
+		strings.Contains(address.EscapedPath()+address.RawQuery+address.Fragment, "@") {
+		return nil, cli.Usagef("%s is not a valid address: write http://host:port or https://host:port, "+
+			"and percent-encode any of @ / : ? # %% in a password", flag)
+	}
+	return address, nil
+}

@@ -1,0 +1,106 @@
+// Package seal signs Kafka records and verifies them, in the format of docs/signatures.md.
+//
+// One Ed25519 signature covers the root of a Merkle tree (RFC 6962) over a run of records. Each record
+// carries that signature and its own path, so it verifies alone:
+//
+//	v1.KEY-ID.UNIX-MILLISECONDS.TREE-SIZE.SIGNATURE.PATH.INDEX
+//
+// What a tree's records share comes first, and the path runs from the root down, so that neighbours
+// differ only at the end and a batch compresses well.
+package seal
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"hash"
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/postern/postern/internal/keys"
+)
+
+const (
+	version = "v1"
+	// domain keeps a signature over a root from meaning anything elsewhere.
+	domain = "postern-record-signature\x00"
+
+	// maxDepth bounds the trees that are accepted. The signer's own are smaller: see treeDepth.
+	maxDepth = 10
+
+	nodeChars      = 43 // 32 bytes in base64
+	signatureChars = 86 // 64 bytes
+	maxHeadBytes   = len(version+"..9223372036854775807.1024") + keys.MaxIDBytes
+	maxValueBytes  = maxHeadBytes + len("...1023") + signatureChars + maxDepth*nodeChars
+
+	leafPrefix = 0
+	nodePrefix = 1
+	nullLength = math.MaxUint32
+
+	// copyLimit is the size from which a value is hashed where it lies.
+	copyLimit = 2048
+)
+
+var encoding = base64.RawURLEncoding.Strict()
+
+type node = [sha256.Size]byte
+
+// leafHasher hashes records without allocating.
+type leafHasher struct {
+	buffer []byte
+	stream hash.Hash
+}
+
+func newLeafHasher() *leafHasher { return &leafHasher{stream: sha256.New()} }
+
+// sum hashes a record with the given topic and headers in place of its own.
+func (h *leafHasher) sum(topic string, r *kgo.Record, headers []kgo.RecordHeader) node {
+	b := append(h.buffer[:0], leafPrefix)
+	b = appendText(b, topic)
+	b = binary.BigEndian.AppendUint32(b, uint32(r.Partition))
+	b = append(appendLength(b, r.Key), r.Key...)
+	b = binary.BigEndian.AppendUint32(b, uint32(len(headers)))
+	for i := range headers {
+		b = appendText(b, headers[i].Key)
+		b = append(appendLength(b, headers[i].Value), headers[i].Value...)
+	}
+	b = appendLength(b, r.Value)
+	if len(r.Value) < copyLimit {
+		h.buffer = append(b, r.Value...)
+		return sha256.Sum256(h.buffer)
+	}
+	h.stream.Reset()
+	h.stream.Write(b)
+	h.stream.Write(r.Value)
+	h.buffer = h.stream.Sum(b[:0])
+	return node(h.buffer)
+}
+
+func appendText(b []byte, text string) []byte {
+	return append(binary.BigEndian.AppendUint32(b, uint32(len(text))), text...)
+}
+
+// appendLength tells null from empty, as Kafka does.
+func appendLength(b, field []byte) []byte {
+	if field == nil {
+		return binary.BigEndian.AppendUint32(b, nullLength)
+	}
+	return binary.BigEndian.AppendUint32(b, uint32(len(field)))
+}
+
+func parent(left, right *node) node {
+	b := [1 + 2*sha256.Size]byte{nodePrefix}
+	copy(b[1:], left[:])
+	copy(b[1+sha256.Size:], right[:])
+	return sha256.Sum256(b[:])
+}
+
+// appendMessage appends what the key signs. head is the header's first four fields.
+func appendMessage(b, head []byte, root *node) []byte {
+	return append(append(append(b, domain...), head...), root[:]...)
+}
+
+// hasSibling reports whether the ancestor of leaf index at a level (0 for the leaf itself) is paired
+// there. The last node of a level with an odd count is not, and moves up unchanged.
+func hasSibling(index, size, level int) bool { return (index>>level)^1 <= (size-1)>>level }
