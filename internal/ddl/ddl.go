@@ -33,6 +33,18 @@ var (
 // CreateSchema precedes every part.
 const CreateSchema = "CREATE SCHEMA IF NOT EXISTS postern;\n"
 
+// Publish follows the Outbox part on every run, and so mends a publication that was dropped or lost its table.
+const Publish = `
+DO $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_publication WHERE pubname = 'postern') THEN
+        CREATE PUBLICATION postern FOR TABLE postern.outbox WITH (publish = 'insert', publish_via_partition_root = true);
+    ELSIF NOT EXISTS (SELECT FROM pg_publication_tables WHERE pubname = 'postern' AND schemaname = 'postern' AND tablename = 'outbox') THEN
+        ALTER PUBLICATION postern ADD TABLE postern.outbox;
+    END IF;
+END $$;
+`
+
 // FS returns the part's migrations.
 func (p Part) FS() fs.FS {
 	sub, _ := fs.Sub(files, string(p)) // fails only for an invalid path
@@ -53,6 +65,9 @@ func Script(parts ...Part) string {
 					script.WriteString(line)
 				}
 			}
+		}
+		if part == Outbox {
+			script.WriteString(Publish)
 		}
 	}
 	return script.String()

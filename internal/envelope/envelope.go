@@ -31,7 +31,7 @@ const (
 )
 
 const (
-	// MaxRecordBytes bounds an event's id, key, encoded value and own headers together. It leaves
+	// MaxRecordBytes bounds a published event's id, key, encoded value and own headers together. It leaves
 	// room for Postern's headers under the 1 MiB that a Kafka topic takes by default.
 	MaxRecordBytes = 1_000_000
 	// MaxIDBytes bounds an event id, which every inbox indexes.

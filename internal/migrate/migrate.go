@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
@@ -14,7 +15,7 @@ import (
 	"github.com/postern/postern/internal/ddl"
 )
 
-// schemaLock keeps two first runs from both creating the schema, which IF NOT EXISTS alone allows.
+// schemaLock keeps two first runs from both creating the schema or the publication.
 const schemaLock = "SELECT pg_advisory_xact_lock(hashtextextended('postern.schema', 0));"
 
 // Apply creates or updates Postern's own tables.
@@ -37,6 +38,11 @@ func Apply(ctx context.Context, config *pgx.ConnConfig, parts ...ddl.Part) error
 	for _, part := range parts {
 		if err := Up(ctx, config, part.FS(), "postern.migrations_"+string(part)); err != nil {
 			return fmt.Errorf("migrate the %s tables: %w", part, err)
+		}
+	}
+	if slices.Contains(parts, ddl.Outbox) {
+		if _, err := conn.Exec(ctx, schemaLock+ddl.Publish); err != nil {
+			return fmt.Errorf("publish the outbox: %w", err)
 		}
 	}
 	return nil

@@ -26,14 +26,3 @@ END $$;
 -- +goose StatementEnd
 CREATE OR REPLACE TRIGGER postern_removals AFTER DELETE OR TRUNCATE ON postern.outbox
     FOR EACH STATEMENT EXECUTE FUNCTION postern.note_removal();
-
--- +goose StatementBegin
-DO $$
-BEGIN
-    IF NOT EXISTS (SELECT FROM pg_publication WHERE pubname = 'postern') THEN
-        CREATE PUBLICATION postern FOR TABLE postern.outbox WITH (publish = 'insert', publish_via_partition_root = true);
-    ELSIF NOT EXISTS (SELECT FROM pg_publication_tables WHERE pubname = 'postern' AND schemaname = 'postern' AND tablename = 'outbox') THEN
-        ALTER PUBLICATION postern ADD TABLE postern.outbox;
-    END IF;
-END $$;
--- +goose StatementEnd

@@ -12,8 +12,7 @@ CREATE TABLE IF NOT EXISTS postern.relays (
     progress_at timestamptz,
     cluster     text NOT NULL DEFAULT '',       -- system id and database OID
     timeline    bigint NOT NULL DEFAULT 0,
-    table_oids  text NOT NULL DEFAULT '',
-    membership  text NOT NULL DEFAULT '',       -- the catalog rows that put the tables in the publication
+    membership  jsonb NOT NULL DEFAULT '{}',    -- per table, the catalog rows that put it in the publication
     sent        bigint NOT NULL DEFAULT 0,
     waiting_for text NOT NULL DEFAULT '',
     halted_on   text,                           -- the contracts under which too many rows failed
@@ -45,7 +44,7 @@ CREATE TABLE IF NOT EXISTS postern.backfills (
     type        text,
     delivered   pg_snapshot,                    -- rows that it sees are left out
     sent        bigint NOT NULL DEFAULT 0,
-    created_at  timestamptz NOT NULL DEFAULT now(),
+    asked_at    timestamptz NOT NULL DEFAULT now(),
     finished_at timestamptz
 );
 
