@@ -1,3 +1,5 @@
 package main
 
-type schemasCmd struct{}
+type schemasCmd struct {
+	Gen schemasGenCmd `cmd:"" help:"Write Go events from contracts."`
+}
