@@ -34,10 +34,10 @@ func (o Output) Write(set *contract.Set) error {
 	if err != nil || current {
 		return err
 	}
-	if err := os.MkdirAll(o.Dir, 0o755); err != nil { //nolint:gosec // source code, as readable as its neighbours
+	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
 		return err
 	}
-	return os.WriteFile(o.Path(), source, 0o644) //nolint:gosec // likewise
+	return os.WriteFile(o.Path(), source, 0o644)
 }
 
 // Check fails if Write would change the generated file.
