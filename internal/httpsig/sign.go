@@ -27,6 +27,7 @@ func Sign(req *http.Request, body []byte, event Event, key *keys.Private, now ti
 	input.Params.Add("created", now.Unix())
 	input.Params.Add("keyid", key.ID)
 	input.Params.Add("alg", algorithm)
+	input.Params.Add("tag", label) // unlike a label it is signed, so a receiver can select by it
 	text, err := base(req, req.URL, input)
 	if err != nil {
 		return err

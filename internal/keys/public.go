@@ -4,6 +4,7 @@ package keys
 import (
 	"crypto/ed25519"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -48,21 +49,43 @@ func (t *Time) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// IsEd25519 reports whether the key is of the one kind that Postern uses.
-func (k JWK) IsEd25519() bool { return k.Type == keyType && k.Curve == curve }
-
 // PublicKey checks the JWK and returns its key.
 func (k JWK) PublicKey() (ed25519.PublicKey, error) {
 	public, err := base64.RawURLEncoding.Strict().DecodeString(k.X)
 	switch {
 	case k.ID == "":
 		return nil, errors.New(`a key has no "kid"`)
-	case !k.IsEd25519():
+	case k.Type != keyType || k.Curve != curve:
 		return nil, fmt.Errorf(`key %q: only "kty": "OKP" with "crv": "Ed25519" is supported`, k.ID)
 	case err != nil || len(public) != ed25519.PublicKeySize:
 		return nil, fmt.Errorf(`key %q: "x" must be 32 bytes in base64url without padding`, k.ID)
 	case !k.NotAfter.IsZero() && k.NotAfter.Before(k.NotBefore.Time):
 		return nil, fmt.Errorf(`key %q: "not_after" lies before "not_before"`, k.ID)
+	}
+	return public, nil
+}
+
+// ParsePublic reads one public JWK, or a set of at least one.
+func ParsePublic(text []byte) ([]JWK, error) {
+	var one struct {
+		privateJWK
+		Keys []privateJWK `json:"keys"`
+	}
+	if err := json.Unmarshal(text, &one); err != nil {
+		return nil, fmt.Errorf("not a JSON Web Key or a set of them: %w", err)
+	}
+	if len(one.Keys) == 0 {
+		one.Keys = []privateJWK{one.privateJWK}
+	}
+	var public []JWK
+	for _, k := range one.Keys {
+		if k.D != "" {
+			return nil, errors.New("this is a private key, which stays with its producer: use what `postern keys public` prints")
+		}
+		if _, err := k.PublicKey(); err != nil {
+			return nil, err
+		}
+		public = append(public, k.JWK)
 	}
 	return public, nil
 }

@@ -15,7 +15,7 @@ import (
 const (
 	// treeDepth trades a signature's cost per record, which halves with each level, against one more
 	// node in every header.
-	treeDepth = 7
+	treeDepth = 8
 	treeSize  = 1 << treeDepth
 
 	// MaxHeaderBytes bounds what signing adds to a record: the header's name, its value and their lengths.
