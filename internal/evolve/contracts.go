@@ -111,24 +111,28 @@ func (r *report) pin(what, before, after, effect string) {
 	}
 }
 
-// Versions checks the versions within one set, which is ordered by type and version. Each has its own full name and
-// its own topic, and that topic carries every type of the old one, so that a reader can move over whole.
+// Versions checks the contracts of one set, ordered by type and version, against each other. Each version has its own
+// topic, which carries every type of the old one, so that a reader can move over whole. Loading a set has already
+// checked that each has its own full name.
 func Versions(contracts []*contract.Contract) []Finding {
 	types := map[string][]string{} // by topic
 	for _, c := range contracts {
 		types[c.Topic] = append(types[c.Topic], c.Type)
 	}
 	var findings []Finding
-	moves := map[[2]string]bool{}
+	moves, owners := map[[2]string]bool{}, map[string]*contract.Contract{}
 	for i, c := range contracts {
 		var r report
+		if c.Strategy == contract.TopicStrategy && c.Topic != "" {
+			if owner := owners[c.Topic]; owner != nil {
+				r.breaks("subject-shared", "", fmt.Sprintf("%s and %s both claim subject %s-value", title(owner), title(c), c.Topic),
+					"A subject holds one record, so one of them can never be sent", `remove "subject" from one of them`)
+			}
+			owners[c.Topic] = c
+		}
 		for _, old := range slices.Backward(contracts[:i]) {
 			if old.Type != c.Type {
 				break
-			}
-			if old.Schema.FullName() == c.Schema.FullName() {
-				r.breaks("version-name", "", fmt.Sprintf("%s has the full name of version %d", title(c), old.Version),
-					"Readers that find a class by its full name take one version for the other", "give it its own namespace or name")
 			}
 			if old.Topic == c.Topic {
 				r.breaks("version-topic", "", fmt.Sprintf("%s shares a topic with version %d", title(c), old.Version),

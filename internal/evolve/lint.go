@@ -1,6 +1,7 @@
 package evolve
 
 import (
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -70,9 +71,10 @@ func (l *linter) field(field *avro.Field, path string) {
 	if strings.TrimSpace(field.Doc) == "" {
 		l.warn("missing-doc", path, "the field has no doc", "Readers must guess its meaning and its unit", `add a "doc"`)
 	}
-	intended := string(field.Props[avro.SettingsProp]) == `{"intended":true}`
+	var marks struct{ Intended bool }
+	_ = json.Unmarshal(field.Props[avro.SettingsProp], &marks) // without a valid mark the warning stays
 	switch name := strings.ToLower(wordBreak.ReplaceAllString(field.Name, "${1}${3}_${2}${4}")); {
-	case intended:
+	case marks.Intended:
 	case personal.MatchString(name):
 		l.warn("personal-field", path, "the field looks like personal data",
 			"Every reader of the topic gets a copy, which is hard to erase", "leave it out"+orIntended)
@@ -80,5 +82,5 @@ func (l *linter) field(field *avro.Field, path string) {
 		l.warn("internal-field", path, "the field looks internal or secret",
 			"Every reader of the topic sees it and may come to depend on it", "leave it out"+orIntended)
 	}
-	l.walk(field.Type, path, intended)
+	l.walk(field.Type, path, marks.Intended)
 }

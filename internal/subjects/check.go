@@ -73,7 +73,10 @@ type checked struct {
 
 // checkOne is given the topics on which the registry has a record of the contract's full name.
 func (c *Client) checkOne(ctx context.Context, from source, of *contract.Contract, known []string) (checked, error) {
-	topics, err := c.topics(ctx, from, of)
+	topics, err := c.topics(ctx, from, of, exactly(of))
+	if err == nil && len(topics) == 0 {
+		topics, err = c.topics(ctx, from, of, recordOf(of))
+	}
 	if err != nil {
 		return checked{}, err
 	}

@@ -42,7 +42,7 @@ func (c *Client) history(ctx context.Context, from source, of *contract.Contract
 		return c.read(ctx, from, of, of.Schema.FullName())
 	case contract.DefaultStrategy:
 		h, err := c.read(ctx, from, of, topic+valueSuffix)
-		if h.holdsContract() || err != nil && !isRefusal(err) { // what is not Avro is someone else's
+		if h.holds(recordOf(of)) || err != nil && !isRefusal(err) { // what is not Avro is someone else's
 			return h, err
 		}
 	case contract.TopicRecordStrategy:
@@ -66,16 +66,22 @@ func (c *Client) read(ctx context.Context, from source, of *contract.Contract, s
 	return h, nil
 }
 
-func (h history) holdsContract() bool {
-	return slices.ContainsFunc(h.versions, func(v parsedVersion) bool { return isRecordOf(h.contract, v.schema.FullName()) })
+func (h history) holds(matches func(fullName string) bool) bool {
+	return slices.ContainsFunc(h.versions, func(v parsedVersion) bool { return matches(v.schema.FullName()) })
 }
 
-// isRecordOf also recognises a record from before a change of namespace, where the short name is the public type.
-func isRecordOf(c *contract.Contract, fullName string) bool {
-	return fullName == c.Schema.FullName() || c.Type == c.Schema.Name && shortName(fullName) == c.Type
+func exactly(c *contract.Contract) func(fullName string) bool {
+	own := c.Schema.FullName()
+	return func(fullName string) bool { return fullName == own }
 }
 
-func shortName(fullName string) string { return fullName[strings.LastIndexByte(fullName, '.')+1:] }
+// recordOf also recognises a record from before a change of namespace, where the short name is the public type.
+func recordOf(c *contract.Contract) func(fullName string) bool {
+	if c.Type != c.Schema.Name {
+		return exactly(c)
+	}
+	return func(fullName string) bool { return fullName[strings.LastIndexByte(fullName, '.')+1:] == c.Type }
+}
 
 // splitSubject undoes <topic>-<full name>. An Avro name has no hyphen.
 func splitSubject(subject string) (topic, name string) {
@@ -140,7 +146,7 @@ func (h history) moved(ctx context.Context, from source, topic string) ([]evolve
 	}
 	siblings, err := from.names(ctx, topic+"-")
 	for _, sibling := range siblings {
-		if on, name := splitSubject(sibling); on == topic && sibling != h.subject && isRecordOf(h.contract, name) {
+		if on, name := splitSubject(sibling); on == topic && sibling != h.subject && recordOf(h.contract)(name) {
 			return []evolve.Finding{evolve.Moved("", name, h.contract.Schema.FullName())}, nil
 		}
 	}
@@ -149,10 +155,10 @@ func (h history) moved(ctx context.Context, from source, topic string) ([]evolve
 
 // Topics returns a contract's topic, or for one that names none, the topics on which the registry knows it.
 func (c *Client) Topics(ctx context.Context, of *contract.Contract) ([]string, error) {
-	return c.topics(ctx, c, of)
+	return c.topics(ctx, c, of, exactly(of))
 }
 
-func (c *Client) topics(ctx context.Context, from source, of *contract.Contract) ([]string, error) {
+func (c *Client) topics(ctx context.Context, from source, of *contract.Contract, matches func(fullName string) bool) ([]string, error) {
 	if of.Topic != "" {
 		return []string{of.Topic}, nil
 	}
@@ -166,13 +172,13 @@ func (c *Client) topics(ctx context.Context, from source, of *contract.Contract)
 	var topics []string
 	for _, subject := range subjects {
 		topic, name := splitSubject(subject)
-		holds := isRecordOf(of, name)
+		holds := matches(name)
 		if subject == topic+valueSuffix {
 			h, err := c.read(ctx, from, of, subject)
 			if err != nil && !isRefusal(err) {
 				return nil, err
 			}
-			holds = h.holdsContract()
+			holds = h.holds(matches)
 		}
 		if holds && !slices.Contains(topics, topic) {
 			topics = append(topics, topic)
