@@ -16,9 +16,6 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// MaxIDBytes bounds an event id, well below what the primary key's index can hold.
-const MaxIDBytes = 1024
-
 // Inbox is the inbox of the consumer with this name.
 type Inbox string
 
@@ -29,12 +26,15 @@ type Key struct{ Producer, ID string }
 type Claim struct {
 	Key
 	Version     int
-	Fingerprint string
+	Fingerprint string // empty if the content was erased: every later copy is then a duplicate
 	Time        time.Time
 }
 
 // digest narrows a fingerprint of any length to what the inbox stores.
 func (c *Claim) digest() []byte {
+	if c.Fingerprint == "" {
+		return []byte{}
+	}
 	sum := sha256.Sum256([]byte(c.Fingerprint))
 	return sum[:16]
 }
@@ -202,7 +202,7 @@ func (cs *Claims) Verdict(i int) Verdict {
 	case earlier == nil: // pruned between the insert and the read
 		return Duplicate
 	}
-	if earlier.version == claim.Version && !bytes.Equal(earlier.digest, claim.digest()) {
+	if earlier.version == claim.Version && len(earlier.digest) > 0 && !bytes.Equal(earlier.digest, claim.digest()) {
 		return Conflict
 	}
 	return Duplicate

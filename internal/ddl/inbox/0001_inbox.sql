@@ -1,6 +1,4 @@
 -- +goose Up
-CREATE SCHEMA IF NOT EXISTS postern;
-
 -- One row per event that a consumer has applied. The primary key is the only index, since every
 -- claim pays for each one; pruning walks the table's pages instead.
 CREATE TABLE IF NOT EXISTS postern.inbox (
