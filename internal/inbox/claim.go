@@ -26,7 +26,7 @@ type Key struct{ Producer, ID string }
 type Claim struct {
 	Key
 	Version     int
-	Fingerprint string // empty if the content was erased: every later copy is then a duplicate
+	Fingerprint string // empty for a discarded event: whatever comes under its id is a duplicate
 	Time        time.Time
 }
 

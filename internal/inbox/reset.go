@@ -19,14 +19,15 @@ func (in Inbox) Move(ctx context.Context, db DB, topic string, partition int32, 
 	return nil
 }
 
-// Forget makes the events that happened at or after since unknown, so that they apply again, and returns their number.
+// Forget makes the events that happened at or after since unknown, so that they apply again,
+// and returns their number. Discarded events stay discarded.
 func (in Inbox) Forget(ctx context.Context, db DB, since time.Time) (int64, error) {
 	tag, err := db.Exec(ctx, `
 		WITH horizon AS (
 			UPDATE postern.inbox_horizon SET pruned_through = $2::timestamptz - interval '1 microsecond'
 			WHERE consumer = $1 AND pruned_through >= $2
 		)
-		DELETE FROM postern.inbox WHERE consumer = $1 AND event_time >= $2`, string(in), since)
+		DELETE FROM postern.inbox WHERE consumer = $1 AND event_time >= $2 AND fingerprint <> ''`, string(in), since)
 	if err != nil {
 		return 0, fmt.Errorf("forget the applied events: %w", err)
 	}
