@@ -32,9 +32,9 @@ func (d Database) Config() (*pgxpool.Config, error) {
 	if missing, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, cli.Usagef("--database names a file that cannot be read: %w", missing)
 	}
-	// The parser's own message can quote a part of the password. An unescaped slash in one moves the
-	// rest of it into the database's name, which every connection error prints.
-	if err != nil || strings.Contains(config.ConnConfig.Database, "@") {
+	// The parser's own message can quote a part of the password. An unescaped @ or / in one moves the
+	// rest of it into the host's or the database's name, which every connection error prints.
+	if err != nil || strings.LastIndex(config.ConnConfig.Host+config.ConnConfig.Database, "@") > 0 {
 		return nil, cli.Usagef("--database is not a valid Postgres address: write " +
 			"postgres://user:password@host:5432/name?sslmode=require, and percent-encode any of @ / : ? # %% in the password")
 	}
