@@ -63,8 +63,8 @@ func ReadMembership(ctx context.Context, db DB, serverVersion int, publication s
 	}
 	var members map[string]Member
 	err := db.QueryRow(ctx, `
-		SELECT jsonb_object_agg(t, jsonb_build_object('oid', coalesce(c.oid, 0)::bigint, 'published', concat_ws('/',
-			p.oid, p.xmin, c.relpersistence, (SELECT oid FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = c.oid), `+bySchema+`)))
+		SELECT coalesce(jsonb_object_agg(t, jsonb_build_object('oid', coalesce(c.oid, 0)::bigint, 'published', concat_ws('/',
+			p.oid, p.xmin, c.relpersistence, (SELECT oid FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = c.oid), `+bySchema+`))), '{}')
 		FROM unnest($2::text[]) t LEFT JOIN pg_class c ON c.oid = to_regclass(t) LEFT JOIN pg_publication p ON p.pubname = $1`,
 		publication, tables).Scan(&members)
 	if err != nil {

@@ -10,7 +10,6 @@ type Frame struct {
 	Message    []byte
 	Sent       time.Time // by the server's clock
 	Position   LSN       // of a keepalive: every transaction that committed before it has been sent
-	WantsReply bool
 }
 
 // ParseFrame reads a WAL sender's frame.
@@ -24,7 +23,7 @@ func ParseFrame(data []byte) (Frame, error) {
 			return f, ErrMalformed
 		}
 	case 'k':
-		f.Position, f.Sent, f.WantsReply = LSN(c.uint64()), c.time(), c.uint8() != 0
+		f.Position, f.Sent = LSN(c.uint64()), c.time()
 	default:
 		return f, ErrMalformed
 	}

@@ -72,8 +72,10 @@ func Server(ctx context.Context, db parked.DB) (Checks, error) {
 
 // Table is an outbox table, as the catalog describes it.
 type Table struct {
-	OID  uint32
-	Name string // quoted for SQL
+	OID      uint32
+	Schema   string
+	Relation string
+	Name     string // both, quoted for SQL
 	// Own is true for a table that `postern migrate` made. Only that can be pruned, or cover a gap.
 	Own bool
 }
@@ -81,7 +83,7 @@ type Table struct {
 // FindTable looks up a table by its SQL name. OID is zero if there is none.
 func FindTable(ctx context.Context, db parked.DB, name string) (Table, error) {
 	rows, _ := db.Query(ctx, `
-		SELECT c.oid, format('%I.%I', nspname, relname),
+		SELECT c.oid, nspname, relname, format('%I.%I', nspname, relname),
 			EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = 'postern_removals')
 		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = to_regclass($1) AND relkind IN ('r', 'p')`, name)
 	table, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[Table])
@@ -130,10 +132,18 @@ func Publication(ctx context.Context, db parked.DB, publication string, table Ta
 // CreatePublication returns the statement that publishes the tables' inserts. With nothing else
 // published, deleting from a table with no primary key keeps working.
 func CreatePublication(publication string, tables ...Table) string {
+	sql := "CREATE PUBLICATION " + pgx.Identifier{publication}.Sanitize()
+	if len(tables) > 0 {
+		sql += " FOR TABLE " + strings.Join(Names(tables), ", ")
+	}
+	return sql + " WITH (publish = 'insert', publish_via_partition_root = true)"
+}
+
+// Names returns the tables' SQL names.
+func Names(tables []Table) []string {
 	names := make([]string, len(tables))
 	for i, table := range tables {
 		names[i] = table.Name
 	}
-	return "CREATE PUBLICATION " + pgx.Identifier{publication}.Sanitize() + " FOR TABLE " + strings.Join(names, ", ") +
-		" WITH (publish = 'insert', publish_via_partition_root = true)"
+	return names
 }

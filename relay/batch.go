@@ -1,0 +1,60 @@
+package relay
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/postern/postern/internal/pgoutput"
+)
+
+// batchBytes bounds a batch whose records are much larger than its rows.
+const batchBytes = 4 << 20
+
+// table is a layout and its mapper.
+type table struct {
+	layout  *pgoutput.Relation
+	mapper  Mapper
+	refusal *BadRow // why there is no mapper
+}
+
+// item is one row, and what becomes of it.
+type item struct {
+	Draft
+	table   *table
+	message []byte // the row, as an Insert message
+	topic   *topic
+	failure *BadRow
+	waiting bool // behind a parked row of its key
+	skip    bool // parked or discarded already, or not an event
+}
+
+// batch is what is sent at once. Its memory is used again, so that a row allocates nothing.
+type batch struct {
+	items    []item
+	arena    []byte
+	revision string // of the mapping, no later than the first item
+	last     *block // the block that this batch finishes, if any
+}
+
+func (b *batch) reset(revision string) {
+	if cap(b.arena) > 2*batchBytes {
+		*b = batch{}
+	}
+	b.items, b.arena, b.revision, b.last = b.items[:0], b.arena[:0], revision, nil
+}
+
+func (b *batch) add(t *table, message []byte) *item {
+	n := len(b.items)
+	b.items = slices.Grow(b.items, 1)[:n+1]
+	it := &b.items[n]
+	it.table, it.message = t, message
+	return it
+}
+
+func (it *item) values(into [][]byte) ([][]byte, error) {
+	values, err := pgoutput.ParseInsert(it.message, into)
+	if err == nil && len(values) != len(it.table.layout.Columns) {
+		err = fmt.Errorf("%w: a row of %s does not match its layout", pgoutput.ErrMalformed, it.table.layout)
+	}
+	return values, err
+}

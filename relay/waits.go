@@ -1,0 +1,143 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/postern/postern/internal/ledger"
+)
+
+// What a relay can wait for.
+const (
+	onPostgres = "Postgres"
+	onKafka    = "Kafka"
+	onRegistry = "the registry"
+	onStandby  = "a standby of Postgres"
+	onOperator = "an operator"
+)
+
+// slowAfter is how long a call may block before it counts as an outage.
+const slowAfter = 3 * time.Second
+
+// waits knows what holds the relay up. It logs one line when an outage begins, and one when it ends.
+type waits struct {
+	log     *slog.Logger
+	mu      sync.Mutex
+	reasons map[string]string
+}
+
+func newWaits(log *slog.Logger) *waits { return &waits{log: log, reasons: map[string]string{}} }
+
+func (w *waits) set(on string, cause error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if _, known := w.reasons[on]; !known {
+		w.log.Warn("waiting for "+on, "cause", cause)
+	}
+	w.reasons[on] = cause.Error()
+}
+
+func (w *waits) clear(on string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if _, known := w.reasons[on]; known {
+		w.log.Info("no longer waiting for " + on)
+		delete(w.reasons, on)
+	}
+}
+
+// forget drops a wait whose session has ended, and whose outcome is therefore unknown.
+func (w *waits) forget(on string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.reasons, on)
+}
+
+func (w *waits) has(on string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_, known := w.reasons[on]
+	return known
+}
+
+func (w *waits) describe() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var parts []string
+	for _, on := range slices.Sorted(maps.Keys(w.reasons)) {
+		parts = append(parts, "waiting for "+on+": "+w.reasons[on])
+	}
+	return strings.Join(parts, "; ")
+}
+
+// ifSlow reports an outage if done is not called soon. It is for calls that retry within, and so only block.
+func (w *waits) ifSlow(on string, cause func() error) (done func()) {
+	reported := make(chan struct{})
+	timer := time.AfterFunc(slowAfter, func() {
+		w.set(on, cause())
+		close(reported)
+	})
+	return func() {
+		if !timer.Stop() {
+			<-reported
+		}
+	}
+}
+
+// isOutage is false for the errors that trying again cannot mend.
+func isOutage(err error) bool {
+	_, bad := errors.AsType[*BadRow](err)
+	return err != nil && !bad && !isStop(err) &&
+		!errors.Is(err, ErrNotAnEvent) && !errors.Is(err, errRestart) && !errors.Is(err, ledger.ErrDeposed)
+}
+
+// retry calls try until it gives something other than an outage, or ctx ends.
+func (w *waits) retry(ctx context.Context, on string, try func() error) error {
+	outcome, err := backoff.Retry(ctx, func() (outcome, outage error) {
+		if outcome = try(); isOutage(outcome) {
+			return nil, outcome
+		}
+		return outcome, nil
+	}, backoff.WithBackOff(newBackOff()), backoff.WithMaxElapsedTime(0),
+		backoff.WithNotify(func(err error, _ time.Duration) { w.set(on, err) }))
+	if err != nil {
+		return err
+	}
+	w.clear(on)
+	return outcome
+}
+
+func newBackOff() *backoff.ExponentialBackOff {
+	b := backoff.NewExponentialBackOff()
+	b.InitialInterval, b.MaxInterval = 50*time.Millisecond, 2*time.Second
+	return b
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
+	}
+}
+
+// every calls step now and after each interval, until it fails or ctx ends.
+func every(ctx context.Context, interval time.Duration, step func() error) error {
+	for {
+		if err := step(); err != nil {
+			return err
+		}
+		if err := pause(ctx, interval); err != nil {
+			return err
+		}
+	}
+}
