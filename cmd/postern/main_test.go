@@ -1,0 +1,9 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/postern/postern/internal/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
