@@ -3,7 +3,6 @@ package avro
 import (
 	"fmt"
 	"math"
-	"time"
 )
 
 const secondsPerDay = 24 * 60 * 60
@@ -80,12 +79,12 @@ func toUnits(s *Schema, seconds, fraction int64) (int64, error) {
 }
 
 // twoDigits returns a number too large for any part of a time if text does not start with two digits.
-func twoDigits(text []byte) int {
+func twoDigits(text []byte) uint {
 	tens, ones := text[0]-'0', text[1]-'0'
 	if tens > 9 || ones > 9 {
 		return 10000
 	}
-	return int(tens*10 + ones)
+	return uint(tens*10 + ones)
 }
 
 // parseDate returns the days from 1970 to the date that starts text.
@@ -94,14 +93,28 @@ func parseDate(text []byte) (int64, bool) {
 		return 0, false
 	}
 	year, month, day := twoDigits(text)*100+twoDigits(text[2:]), twoDigits(text[5:]), twoDigits(text[8:])
-	t := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
-	ok := year <= 9999 && month >= 1 && month <= 12 && day >= 1 && (day <= 28 || t.Day() == day)
-	return t.Unix() / secondsPerDay, ok
+	if year > 9999 || month-1 > 11 || day == 0 {
+		return 0, false
+	}
+	// time.Date would take a tenth of the time of a whole event.
+	start, end := daysBefore[month-1], daysBefore[month]
+	if year%4 == 0 && (year%100 != 0 || year%400 == 0) {
+		if month >= 2 {
+			end++
+		}
+		if month > 2 {
+			start++
+		}
+	}
+	leapDays := (year+3)/4 - (year+99)/100 + (year+399)/400
+	return int64(year*365+leapDays+start+day-1) + minSecond/secondsPerDay, start+day <= end
 }
+
+var daysBefore = [...]uint{0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365}
 
 // parseZone reads Z or +02:00, and the +02 and +0200 that Postgres and strftime write.
 func parseZone(text []byte) (seconds int64, ok bool) {
-	minutes := 0
+	var minutes uint
 	switch {
 	case len(text) == 1:
 		return 0, text[0]|0x20 == 'z'

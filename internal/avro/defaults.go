@@ -92,10 +92,9 @@ func writeScalarDefault(w *hamba.Writer, s *Schema, n *node) bool {
 	case Boolean:
 		w.WriteBool(n.source()[0] == 't')
 	case Int, Long:
-		number, _ := scanNumber(n.source())
-		v, ok := number.integer()
+		v, err := strconv.ParseInt(string(n.source()), 10, 64) // other libraries refuse 1.0 here
 		w.WriteLong(v)
-		return ok && (s.Kind == Long || v == int64(int32(v)))
+		return err == nil && (s.Kind == Long || v == int64(int32(v)))
 	case Float:
 		f, err := strconv.ParseFloat(string(n.source()), 32)
 		w.WriteFloat(float32(f))

@@ -50,7 +50,10 @@ type encoder struct {
 }
 
 // span is where a field or a map's entry lies in the output.
-type span struct{ start, end int }
+type span struct {
+	start, end int
+	given      bool // the payload had this field
+}
 
 var encoders = sync.Pool{New: func() any { return &encoder{choices: map[place]choice{}} }}
 
@@ -63,10 +66,11 @@ func newEncoder(dst, payload []byte) *encoder {
 
 func (e *encoder) release() {
 	e.data, e.out = nil, nil
-	if len(e.choices) > 1024 {
+	if n := len(e.choices); n > 1024 {
 		e.choices = map[place]choice{} // clearing costs as much as the map ever held
+	} else if n > 0 {
+		clear(e.choices)
 	}
-	clear(e.choices)
 	encoders.Put(e)
 }
 
@@ -154,11 +158,10 @@ const (
 // record writes fields as they come, and moves them afterwards if that was not the schema's order.
 func (e *encoder) record(s *Schema, pins []Pin) error {
 	base, start := len(e.spans), len(e.out)
-	for range s.Fields {
-		e.spans = append(e.spans, span{start: -1})
-	}
+	e.spans = slices.Grow(e.spans, len(s.Fields))[:base+len(s.Fields)]
+	clear(e.spans[base:])
 	e.pos++
-	ordered, following, rank := true, 0, 0
+	ordered, following, rank, given := true, 0, 0, 0
 	for n := 0; ; n++ {
 		if more, err := e.next(n, '}'); err != nil {
 			return err
@@ -173,28 +176,24 @@ func (e *encoder) record(s *Schema, pins []Pin) error {
 			continue
 		}
 		f, from := s.Fields[i], len(e.out)
-		if e.spans[base+i].start >= 0 {
+		if e.spans[base+i].given {
 			return e.inField(f, errDuplicateKey)
 		}
 		if err := e.value(f.Type); err != nil {
 			return e.inField(f, err)
 		}
-		e.spans[base+i] = span{from, len(e.out)}
-		ordered, following, rank = ordered && i == following, i+1, f.rank+1
+		e.spans[base+i] = span{from, len(e.out), true}
+		ordered, following, rank, given = ordered && i == following, i+1, f.rank+1, given+1
 	}
 
 	spans := e.spans[base:]
-	for i, f := range s.Fields {
-		if spans[i].start >= 0 {
-			continue
+	if given < len(spans) {
+		if err := e.addDefaults(s, spans); err != nil {
+			return err
 		}
-		if f.Default == nil {
-			return e.inField(f, errMissingField)
-		}
-		spans[i] = span{len(e.out), len(e.out) + len(f.fallback)}
-		e.out = append(e.out, f.fallback...)
 	}
-	for _, pin := range pins {
+	for p := range pins {
+		pin := &pins[p]
 		if i := pin.Field; i >= 0 && !e.equalsText(s.Fields[i].Type, e.out[spans[i].start:spans[i].end], pin.Text) {
 			return within(s.Fields[i].Name, errors.New(pin.Reason))
 		}
@@ -203,6 +202,20 @@ func (e *encoder) record(s *Schema, pins []Pin) error {
 		e.arrange(start, spans)
 	}
 	e.spans = e.spans[:base]
+	return nil
+}
+
+func (e *encoder) addDefaults(s *Schema, spans []span) error {
+	for i, f := range s.Fields {
+		if spans[i].given {
+			continue
+		}
+		if f.Default == nil {
+			return e.inField(f, errMissingField)
+		}
+		spans[i] = span{start: len(e.out), end: len(e.out) + len(f.fallback)}
+		e.out = append(e.out, f.fallback...)
+	}
 	return nil
 }
 

@@ -137,8 +137,9 @@ func (e *encoder) decimal(s *Schema, n *number) error {
 	}
 
 	e.unscaled.SetUint64(0)
-	for chunk := range slices.Chunk(digits, 19) {
-		e.shift(len(chunk), digitsValue(chunk))
+	for i := 0; i < len(digits); i += 19 {
+		group := digits[i:min(i+19, len(digits))]
+		e.shift(len(group), digitsValue(group))
 	}
 	for ; zeros > 0; zeros -= 19 {
 		e.shift(min(zeros, 19), 0)

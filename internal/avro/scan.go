@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"strconv"
-	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -113,43 +112,51 @@ func plainRun(data []byte, i int) (end int, ascii bool) {
 
 // text reads the string at pos. The result is valid until the next call.
 func (s *scanner) text() ([]byte, error) {
-	s.pos++
-	for escaped := false; ; escaped = true {
-		end, ascii := plainRun(s.data, s.pos)
-		run := s.data[s.pos:end]
-		s.pos = end
-		switch {
+	start := s.pos + 1
+	end, ascii := plainRun(s.data, start)
+	if end == len(s.data) || s.data[end] != '"' {
+		return s.escapedText(start, end)
+	}
+	s.pos = end + 1
+	if !ascii && !utf8.Valid(s.data[start:end]) {
+		return nil, errUTF8
+	}
+	return s.data[start:end], nil
+}
+
+// escapedText goes on with a string whose first plain run is known.
+func (s *scanner) escapedText(start, end int) ([]byte, error) {
+	s.unescaped = append(s.unescaped[:0], s.data[start:end]...)
+	for {
+		switch s.pos = end; {
 		case end == len(s.data):
 			return nil, errSyntax
-		case !ascii && !utf8.Valid(run):
-			return nil, errUTF8
 		case s.data[end] < ' ':
 			return nil, errControl
-		}
-		s.pos++
-		closed := s.data[end] == '"'
-		if !escaped {
-			if closed {
-				return run, nil
+		case s.data[end] == '"':
+			if s.pos++; !utf8.Valid(s.data[start:end]) {
+				return nil, errUTF8
 			}
-			s.unescaped = s.unescaped[:0]
-		}
-		if s.unescaped = append(s.unescaped, run...); closed {
 			return s.unescaped, nil
 		}
+		s.pos++
 		if err := s.escape(); err != nil {
 			return nil, err
 		}
+		end, _ = plainRun(s.data, s.pos)
+		s.unescaped = append(s.unescaped, s.data[s.pos:end]...)
 	}
 }
+
+var escapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 
 func (s *scanner) escape() error {
 	if s.pos == len(s.data) {
 		return errSyntax
 	}
-	if i := strings.IndexByte(`"\/bfnrt`, s.data[s.pos]); i >= 0 {
+	if c := escapes[s.data[s.pos]]; c != 0 {
 		s.pos++
-		s.unescaped = append(s.unescaped, "\"\\/\b\f\n\r\t"[i])
+		s.unescaped = append(s.unescaped, c)
 		return nil
 	}
 	r := s.codeUnit("u")

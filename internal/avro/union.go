@@ -173,7 +173,7 @@ func (e *encoder) choose(s *Schema, candidates []int) choice {
 	if !c.fits {
 		c = e.try(s, candidates)
 	}
-	if tokens[e.data[e.pos]] >= tokenArray {
+	if e.trying && tokens[e.data[e.pos]] >= tokenArray { // only a trial comes back to a place
 		e.choices[at] = c
 	}
 	return c

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"math/big"
 	"strconv"
 	"strings"
 
@@ -96,22 +95,18 @@ func (g *generator) record(s *avro.Schema, name, doc string) {
 // defaultLiteral returns a field's default as a Go constant, or "" if it is none or the zero value.
 func defaultLiteral(f *avro.Field) string {
 	text := string(f.Default)
-	if f.Default == nil || f.Type.Logical != "" || text == "false" || text == `""` {
+	if f.Default == nil || f.Type.Logical != "" || text == "false" || text == "0" || text == `""` {
 		return ""
 	}
 	switch f.Type.Kind {
 	case avro.String, avro.Enum:
 		_ = json.Unmarshal(f.Default, &text) // the parser has checked the default against its type
 		return strconv.Quote(text)
-	case avro.Int, avro.Long:
-		if whole, ok := new(big.Rat).SetString(text); ok && whole.Sign() != 0 {
-			return whole.RatString()
-		}
 	case avro.Float, avro.Double:
 		if number, _ := strconv.ParseFloat(text, 64); number != 0 {
 			return strconv.FormatFloat(number, 'g', -1, 64)
 		}
-	case avro.Boolean:
+	case avro.Boolean, avro.Int, avro.Long:
 		return text
 	default:
 	}

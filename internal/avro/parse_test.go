@@ -1,0 +1,92 @@
+package avro_test
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/postern/postern/internal/avro"
+	"github.com/postern/postern/internal/rig"
+)
+
+func TestTextKeepsEverythingAndIgnoresSpelling(t *testing.T) {
+	const want = `{"type":"record","name":"R","namespace":"a","doc":"d","aliases":["a.Old"],"fields":[` +
+		`{"name":"n","type":["null","long"],"doc":"e","default":9007199254740993,"order":"ignore","postern":{"personal":true}},` +
+		`{"name":"e","type":{"type":"enum","name":"E","namespace":"b","symbols":["X"],"default":"X"}},{"name":"again","type":"b.E"},` +
+		`{"name":"b","type":{"type":"bytes","logicalType":"custom"},"default":"\u00ff"}],"postern":{"topic":"t"}}`
+	s, err := avro.Parse(`{"postern": {"topic": "t"}, "name": "a.R", "aliases": ["Old"], "type": "record", "doc": "d", "fields": [
+		{"postern": {"personal": true}, "order": "ignore", "name": "n", "type": [{"type": "null"}, "long"], "default": 9007199254740993, "doc": "e"},
+		{"name": "e", "type": "b.E"}, {"name": "again", "type": {"type": "b.E"}},
+		{"name": "b", "type": {"logicalType": "custom", "type": "bytes"}, "default": "\u00ff"}]}`,
+		`{"type": "enum", "name": "E", "namespace": "b", "symbols": ["X"], "default": "X"}`)
+	rig.Check(t, err)
+	if s.Text() != want || parse(t, want).Text() != want {
+		t.Errorf("got %s", s.Text())
+	}
+	if strings.Contains(s.PublicText(), "postern") {
+		t.Errorf("got %s", s.PublicText())
+	}
+}
+
+func TestBadSchemasAreRefusedWithTheirCause(t *testing.T) {
+	withDefault := func(typ, value string) string { return record("R", `{"name":"f","type":`+typ+`,"default":`+value+`}`) }
+	doubling := record("R0")
+	for i := range 30 {
+		doubling = record(fmt.Sprint("R", i+1), `{"name":"a","default":{},"type":`+doubling+`}`, fmt.Sprintf(`{"name":"b","default":{},"type":"R%d"}`, i))
+	}
+	for text, want := range map[string]string{
+		"":                                      "ends too soon",
+		"{\n// note\n}":                         "line 2: invalid JSON: JSON has no comments",
+		`["int",]`:                              "a comma",
+		`{"type":"int","type":"long"}`:          "appears twice",
+		`"strng"`:                               `unknown type "strng"`,
+		`["int","int"]`:                         "unique",
+		`[["int"]]`:                             "cannot be a union",
+		`[null]`:                                "in quotes",
+		record("año"):                           "invalid name",
+		record("R", field("f", `"array"`)):      "an object of its own",
+		record("R", field("f", record("R"))):    "defined twice",
+		record("R", `{"name":"f"}`):             `"type" is missing`,
+		`{"type":"fixed","name":"F","size":-1}`: "size",
+		withDefault(`"int"`, "1.5"):             "not a valid int",
+		withDefault(`"string"`, "null"):         "not a valid string",
+		withDefault(`"bytes"`, `"€"`):           "not a valid bytes",
+		withDefault(`"R"`, "{}"):                "not a valid R",
+		doubling:                                "too large",
+		strings.Repeat("[", 1<<20):              "levels deep",
+		record("R", field("f", `"int"`), field("f", `"int"`)):      "duplicate field",
+		`{"type":"enum","name":"E","symbols":["A"],"default":"B"}`: "not one of its symbols",
+	} {
+		if _, err := avro.Parse(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.80s: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestApacheTestSchemasParse(t *testing.T) {
+	text, err := os.ReadFile(rig.SharedData(t, "avsc/apache-avro/schema-tests.txt"))
+	rig.Check(t, err)
+	inputs := regexp.MustCompile(`(?sm)^<<INPUT(?: ([^\n]+)|\n(.+?)\nINPUT)`).FindAllStringSubmatch(string(text), -1)
+	if len(inputs) != 34 {
+		t.Fatalf("found %d inputs", len(inputs))
+	}
+	for _, input := range inputs {
+		if s := parse(t, input[1]+input[2]); parse(t, s.Text()).Text() != s.Text() {
+			t.Errorf("%s changes when parsed again", s.Text())
+		}
+	}
+}
+
+func TestExampleIsAccepted(t *testing.T) {
+	for _, text := range allSchemas() {
+		s := parse(t, text)
+		example, err := avro.Example(s)
+		rig.Check(t, err)
+		encode(t, s, string(example))
+	}
+	if _, err := avro.Example(parse(t, record("Loop", field("again", `"Loop"`)))); err == nil {
+		t.Error("a record that must contain itself has an example")
+	}
+}
