@@ -10,11 +10,11 @@ import (
 	"github.com/postern/postern/schemas"
 )
 
-// Every argument is a string, so the statements work with any driver, in every pgx query mode and
+// Every argument is a string or nil, so the statements work with any driver, in every pgx query mode and
 // through PgBouncer.
 const (
 	insertInto = `INSERT INTO postern.outbox (id, aggregatetype, aggregateid, type, payload, version, headers) `
-	insertOne  = insertInto + `VALUES ($1, $2, $3, $4, $5::text::json, $6::text::int, nullif($7, '')::jsonb)`
+	insertOne  = insertInto + `VALUES ($1, $2, $3, $4, $5, $6, $7)`
 	insertMany = insertInto + `SELECT id, aggregatetype, aggregateid, type, payload::json, version::int, nullif(headers, '')::jsonb
 		FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[])
 		AS event (id, aggregatetype, aggregateid, type, payload, version, headers)`
@@ -36,6 +36,9 @@ func insertion(ctx context.Context, events []schemas.Event) (statement string, a
 		r, err := newRow(events[0], trace)
 		for _, column := range r.columns() {
 			args = append(args, column)
+		}
+		if r.headers == "" {
+			args[len(args)-1] = nil
 		}
 		return insertOne, args, err
 	}

@@ -33,7 +33,7 @@ func (p *parser) writeDefault(w *hamba.Writer, s *Schema, n *node, depth int) bo
 	if n == nil {
 		return false
 	}
-	if p.defaultSteps += 1 + len(n.text)/16; depth > maxDepth || p.defaultSteps > maxDefaultSteps {
+	if p.defaultSteps += 1 + (len(n.text)+len(s.Symbols)+len(n.keys)*len(s.Fields))/16; depth > maxDepth || p.defaultSteps > maxDefaultSteps {
 		return false
 	}
 	if s.Kind != Union && formTokens[s.Kind] != n.kind {

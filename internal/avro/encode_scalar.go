@@ -49,7 +49,7 @@ func (e *encoder) fromText(s *Schema, text []byte) error {
 	switch s.form {
 	case formEnum:
 		i, ok := s.index[string(text)]
-		if !ok && e.lenient && !e.trying {
+		if !ok && e.lenient {
 			i, ok = s.index[s.EnumDefault]
 		}
 		if !ok {

@@ -57,6 +57,9 @@ func (l *Library) collect(n *node, namespace string, into map[string][]definitio
 	}
 	if _, named := namedKinds[n.str("type")]; named {
 		name := definedName(n, namespace)
+		if len(name) > maxNameBytes {
+			return
+		}
 		same := func(d definition) bool { return bytes.Equal(d.node.source(), n.source()) }
 		if !slices.ContainsFunc(into[name], same) {
 			into[name] = append(into[name], definition{n, namespace})

@@ -10,6 +10,7 @@ import (
 const (
 	maxTypeDepth = maxSchemaDepth/3 - 10 // so that a schema's own Text always parses
 	maxFixedSize = 1 << 20
+	maxNameBytes = 1000
 )
 
 var namedKinds = map[string]Kind{"record": Record, "error": Record, "enum": Enum, "fixed": Fixed}
@@ -126,6 +127,9 @@ func (p *parser) define(n *node, kind Kind, enclosing string) (*Schema, error) {
 	s.Namespace, s.Name = splitName(name)
 	if s.Name == "" || name[0] == '.' || slices.Contains(kindNames[:Record], s.Name) {
 		return nil, n.errorf(`a %s needs a "name" that is not a primitive type's`, kind)
+	}
+	if len(name) > maxNameBytes {
+		return nil, n.errorf("a full name may have up to %d bytes", maxNameBytes)
 	}
 	switch first := p.named[name]; {
 	case first == nil:

@@ -30,7 +30,10 @@ type reader struct {
 	shared string // a copy of short data, of which its strings are slices
 }
 
-func newReader(data []byte) reader { return reader{data: data, budget: 1<<17 + 32*len(data)} }
+func newReader(data []byte) reader { return reader{data: data, budget: 1<<18 + 8*len(data)} }
+
+// itemCost is what an item takes from the budget, where a field takes one: items cost memory.
+const itemCost = 4
 
 func (r *reader) fail(err error) {
 	if r.err == nil {
@@ -169,11 +172,11 @@ func (r *reader) items(item func(i int)) {
 			count = -count
 			r.long() // the block's size in bytes
 		}
-		if count < 0 || count > int64(r.budget) {
+		if count < 0 || count > int64(r.budget/itemCost) {
 			r.fail(errTooMany)
 			break
 		}
-		for r.budget -= int(count); count > 0 && r.err == nil; count-- {
+		for r.budget -= int(count) * itemCost; count > 0 && r.err == nil; count-- {
 			item(i)
 			i++
 		}

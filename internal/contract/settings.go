@@ -129,26 +129,3 @@ func day(setting, text string) (time.Time, error) {
 	}
 	return t, nil
 }
-
-// checkTypes refuses what Avro would silently ignore: a decimal with a bad precision would be
-// plain bytes, and "1234" is valid base64.
-func checkTypes(schema *avro.Schema) (err error) {
-	var check func(field string, s *avro.Schema)
-	check = func(field string, s *avro.Schema) {
-		if s == nil || err != nil {
-			return
-		}
-		if ignored := s.IgnoredLogical(); ignored != nil {
-			err = fmt.Errorf("field %s: %w", field, ignored)
-		}
-		for _, inner := range append([]*avro.Schema{s.Items, s.Values}, s.Branches...) {
-			check(field, inner)
-		}
-	}
-	schema.Walk(func(record *avro.Schema) {
-		for _, f := range record.Fields {
-			check(record.Name+"."+f.Name, f.Type)
-		}
-	})
-	return err
-}

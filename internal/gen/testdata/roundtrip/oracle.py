@@ -37,7 +37,7 @@ def logical(s):
         value = uuid.UUID(int=rand.getrandbits(128))
         return value, str(value)
     if kind == "duration":
-        parts = [rand.getrandbits(31) for _ in range(3)]
+        parts = [rand.getrandbits(20) for _ in range(3)]  # fastavro reads it as a timedelta
         return struct.pack("<3I", *parts), dict(zip(["months", "days", "milliseconds"], parts))
     unit = 1000 if kind.endswith("millis") else 1
     value = dt.datetime(1900, 1, 1) + dt.timedelta(days=rand.randrange(100_000), microseconds=rand.randrange(86400 * 10**6 // unit) * unit)
