@@ -76,7 +76,7 @@ func (h *callbacks) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	case err != nil:
 		h.answerFailure(w, e, err)
 	case e.outcome == refused:
-		writeProblem(w, statusOf(e.verdict.code), e.verdict.code, e.verdict.reason)
+		writeProblem(w, statusOf(e), e.verdict.code, e.verdict.reason)
 	case e.outcome == skipped || e.reply.Status == 0:
 		w.WriteHeader(http.StatusNoContent)
 	default:
@@ -161,18 +161,19 @@ func (h *callbacks) answerFailure(w http.ResponseWriter, e *event, err error) {
 	}
 }
 
-func statusOf(code string) int {
-	switch code {
+func statusOf(e *event) int {
+	switch e.verdict.code {
 	case codeConflict:
 		return http.StatusConflict
 	case codeMalformed:
 		return http.StatusBadRequest
-	case codeSchema, codeStale:
-		return http.StatusUnprocessableEntity
 	case string(trust.NotPermitted):
 		return http.StatusForbidden
 	case string(trust.KeysUnavailable):
 		return http.StatusServiceUnavailable
+	}
+	if e.verified { // signing it afresh would not help
+		return http.StatusUnprocessableEntity
 	}
 	return http.StatusUnauthorized
 }

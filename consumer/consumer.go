@@ -98,6 +98,8 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 		log:     cmp.Or(config.Logger, slog.Default()).With("consumer", config.Name),
 		inbox:   inbox.Inbox(config.Name),
 		parked:  parked.Consumer(config.Name),
+		routes:  routes{byName: map[string][]*handler{}, topics: map[string]*topicRoute{}},
+		stats:   stats{counts: Stats{Refused: map[string]int64{}}, skips: map[typeVersion]bool{}},
 		workers: make(chan struct{}, config.Workers),
 	}, nil
 }

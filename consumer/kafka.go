@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sr"
@@ -68,7 +69,7 @@ func (c *Consumer) connect(kafka *KafkaConfig) (check checker, err error) {
 			return check, err
 		}
 	}
-	if len(kafka.Topics) == 0 || !c.routes.any() {
+	if len(kafka.Topics) == 0 || !c.routes.hasHandler() {
 		return check, errors.New("there is nothing to consume; register the handlers before Run")
 	}
 	if hasRegistry {
@@ -83,7 +84,11 @@ func (c *Consumer) connect(kafka *KafkaConfig) (check checker, err error) {
 
 // client returns a client with the defaults, then the user's options, then those that they may not change.
 func (k KafkaConfig) client(fixed ...kgo.Opt) (*kgo.Client, error) {
-	defaults := []kgo.Opt{kgo.FetchMaxBytes(4 << 20), kgo.FetchMaxWait(watchEvery), kgo.MetadataMinAge(watchEvery / 2)}
+	defaults := []kgo.Opt{
+		kgo.FetchMaxBytes(4 << 20), kgo.FetchMaxWait(time.Second), kgo.MetadataMinAge(watchEvery / 2),
+		// A killed member's partitions move soon. A mistaken eviction is harmless, since the database fences.
+		kgo.SessionTimeout(10 * time.Second), kgo.HeartbeatInterval(time.Second),
+	}
 	if len(k.Brokers) > 0 {
 		defaults = append(defaults, kgo.SeedBrokers(k.Brokers...))
 	}

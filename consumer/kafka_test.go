@@ -303,15 +303,3 @@ func TestRunNamesWhatIsMissing(t *testing.T) {
 		t.Errorf("got %v, want the command that makes the tables", err)
 	}
 }
-
-func (w *world) reset(args ...string) string {
-	w.Helper()
-	return rig.Output(w, w.resetCommand(args...))
-}
-
-func (w *world) resetCommand(args ...string) rig.Command {
-	return rig.Command{
-		Path: rig.Postern(w), Args: append([]string{"consumer", "reset", w.name}, args...),
-		Env: []string{"POSTERN_DATABASE=" + w.url, "POSTERN_BROKERS=" + strings.Join(w.brokers, ",")},
-	}
-}

@@ -127,6 +127,9 @@ func (c *Consumer) report(events []*event) {
 	c.stats.count(events...)
 	n := 0
 	for _, e := range events {
+		if e.outcome == skipped && c.stats.firstSkip(e.Type, e.Version) {
+			c.log.Info("skipping the events of a type that has no handler", "type", e.Type, "version", e.Version)
+		}
 		if e.outcome != refused || !e.verified && !e.sampled {
 			continue
 		}

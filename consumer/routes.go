@@ -42,9 +42,6 @@ func (r *routes) topic(name string) *topicRoute {
 		panic(fmt.Sprintf("consumer: %v", err))
 	}
 	if r.topics[name] == nil {
-		if r.topics == nil {
-			r.topics = map[string]*topicRoute{}
-		}
 		r.topics[name] = &topicRoute{}
 	}
 	return r.topics[name]
@@ -66,9 +63,6 @@ func addTyped[T schemas.Event](r *routes, run runFunc) {
 		e.value = new(T)
 		return decode(ctx, c.Binding, e)
 	}}
-	if r.byName == nil {
-		r.byName = map[string][]*handler{}
-	}
 	r.typed = append(r.typed, h)
 	for _, name := range []string{c.Type, c.Schema.FullName()} {
 		r.byName[name] = append(r.byName[name], h)
@@ -141,7 +135,7 @@ func decode(ctx context.Context, reader *avro.Binding, e *event) error {
 // open returns the writer's schema and the Avro bytes.
 func (r Raw) open(ctx context.Context) (*avro.Schema, []byte, error) {
 	if r.registry == nil {
-		return nil, nil, Transient(errors.New("reading Avro needs a schema registry; set KafkaConfig.Registry"))
+		return nil, nil, Permanent(errors.New("reading Avro needs a schema registry; set KafkaConfig.Registry"))
 	}
 	writer, body, err := r.registry.Open(ctx, r.Value, r.Headers)
 	switch {
@@ -156,7 +150,7 @@ func (r Raw) open(ctx context.Context) (*avro.Schema, []byte, error) {
 	return nil, nil, Transient(err)
 }
 
-func (r *routes) any() bool {
+func (r *routes) hasHandler() bool {
 	hasRaw := slices.ContainsFunc(slices.Collect(maps.Values(r.topics)), func(t *topicRoute) bool { return t.raw != nil })
 	return hasRaw || len(r.typed) > 0 || r.tombstone != nil
 }

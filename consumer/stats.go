@@ -31,8 +31,7 @@ func (c *Consumer) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.counts
-	now.Refused = map[string]int64{}
-	maps.Copy(now.Refused, s.counts.Refused)
+	now.Refused = maps.Clone(now.Refused)
 	now.Partitions = len(s.partitions)
 	for _, p := range s.partitions {
 		now.Lag += max(0, p.end.Load()-p.next.Load())
@@ -47,6 +46,7 @@ type stats struct {
 	mu         sync.Mutex
 	counts     Stats
 	failedKeys int // in a row
+	skips      map[typeVersion]bool
 	partitions []*partition
 	stalls     []*stall // oldest first
 }
@@ -67,9 +67,6 @@ func (s *stats) count(events ...*event) {
 		case discarded:
 			s.counts.Discarded++
 		case refused:
-			if s.counts.Refused == nil {
-				s.counts.Refused = map[string]int64{}
-			}
 			s.counts.Refused[e.verdict.code]++
 		}
 		if e.verified && e.row == nil && e.stored() {
@@ -79,6 +76,23 @@ func (s *stats) count(events ...*event) {
 			}
 		}
 	}
+}
+
+type typeVersion struct {
+	name    string
+	version int
+}
+
+// firstSkip reports whether a type is skipped for the first time, for as many types as a topic may sanely have.
+func (s *stats) firstSkip(name string, version int) bool {
+	const maxTypes = 100
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.skips[typeVersion{name, version}] || len(s.skips) == maxTypes {
+		return false
+	}
+	s.skips[typeVersion{name, version}] = true
+	return true
 }
 
 func (s *stats) progressed() {

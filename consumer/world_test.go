@@ -199,7 +199,9 @@ func bookings(from, to, keys int) (events []schemas.Event) {
 	return events
 }
 
-func (w *world) consumer(config consumer.Config) *consumer.Consumer { return w.consumerOn(w.pool, config) }
+func (w *world) consumer(config consumer.Config) *consumer.Consumer {
+	return w.consumerOn(w.pool, config)
+}
 
 func (w *world) consumerOn(pool *pgxpool.Pool, config consumer.Config) *consumer.Consumer {
 	var err error

@@ -159,7 +159,7 @@ func (c *consumerResetCmd) move(ctx context.Context, tx pgx.Tx, admin *kadm.Clie
 	committed, err := admin.CommitOffsets(ctx, c.Name, offsets)
 	switch err = cmp.Or(err, committed.Error()); {
 	case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.IllegalGeneration), errors.Is(err, kerr.RebalanceInProgress):
-		return fmt.Errorf("%s is running, so nothing was changed; stop all its processes first (Kafka takes up to 45 seconds to notice a killed one)", c.Name)
+		return fmt.Errorf("%s is running, so nothing was changed; stop all its processes first (Kafka takes about 10 seconds to notice a killed one)", c.Name)
 	case err != nil:
 		return fmt.Errorf("commit the offsets to Kafka: %w", err)
 	}
