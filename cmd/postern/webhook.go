@@ -27,6 +27,7 @@ type webhookCmd struct {
 	Concurrency int           `default:"32" help:"Most open requests to one endpoint."`
 	Timeout     time.Duration `default:"10s" help:"Time limit of one request."`
 	Attempts    int           `default:"20" help:"Tries before an event that is answered 404 or 500 is parked."`
+	Listen      string        `placeholder:"HOST:PORT" help:"Serve /metrics, /healthz and /readyz here."`
 	TLS         connect.TLS   `embed:"" prefix:"endpoint-" group:"Endpoint security"`
 }
 
@@ -46,7 +47,7 @@ func (c *webhookCmd) Run(ctx context.Context, log *slog.Logger) error {
 func (c *webhookCmd) config(ctx context.Context, log *slog.Logger) (config webhook.Config, err error) {
 	config = webhook.Config{
 		Source: c.Source, Topics: c.Topics, Types: c.OnlyTypes,
-		Concurrency: c.Concurrency, Timeout: c.Timeout, Attempts: c.Attempts, Log: log,
+		Concurrency: c.Concurrency, Timeout: c.Timeout, Attempts: c.Attempts, Listen: c.Listen, Log: log,
 	}
 	for _, text := range c.Endpoints {
 		name, address, named := strings.Cut(text, "=")

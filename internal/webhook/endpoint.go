@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/postern/postern/consumer"
+	"github.com/postern/postern/internal/monitor"
 )
 
 type message = consumer.Message[consumer.Raw]
@@ -25,9 +26,8 @@ type endpoint struct {
 	consumer  *consumer.Consumer
 	slots     chan struct{} // one for each key that is being sent
 
-	accepted, failed atomic.Int64
-	resumeAt         atomic.Pointer[time.Time] // from the latest Retry-After
-	stopped          atomic.Pointer[string]
+	resumeAt atomic.Pointer[time.Time] // from the latest Retry-After
+	stopped  atomic.Pointer[string]
 
 	// answered holds, for each partition, the offsets that the endpoint accepted in a batch that then
 	// failed. The consumer runs such a batch again event by event, and these need not be sent twice.
@@ -64,6 +64,16 @@ func newEndpoint(ctx context.Context, database *pgxpool.Config, config *Config, 
 }
 
 func (e *endpoint) consumerName() string { return "webhook." + e.config.Source + "." + e.name }
+
+func (e *endpoint) monitor() monitor.Consumer {
+	return monitor.Consumer{Name: e.consumerName(), Stats: func() consumer.Stats {
+		stats := e.consumer.Stats()
+		if reason := e.stopped.Load(); reason != nil {
+			stats.Paused = *reason
+		}
+		return stats
+	}}
+}
 
 // handle sends a batch: keys side by side, and each key's events one after another (Ordered).
 // The inbox records them only after the endpoint has answered, so a crash repeats and never loses.

@@ -53,12 +53,9 @@ func (e *endpoint) send(ctx context.Context, m *message) error {
 	span := e.continueTrace(req, m)
 	defer span.End()
 	if err = e.post(req); err != nil {
-		e.failed.Add(1)
 		span.SetStatus(codes.Error, err.Error())
-		return err
 	}
-	e.accepted.Add(1)
-	return nil
+	return err
 }
 
 // continueTrace makes the request a part of its own event's trace, whichever others share its batch.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/postern/postern/consumer"
 	"github.com/postern/postern/internal/contract"
@@ -28,7 +29,6 @@ import (
 	"github.com/postern/postern/internal/subjects"
 	"github.com/postern/postern/internal/trust"
 	"github.com/postern/postern/schemas/campus"
-	"github.com/twmb/franz-go/pkg/sr"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
@@ -87,7 +87,9 @@ func (f *fixture) record(key string, n int, pairs ...string) *kgo.Record {
 	return r
 }
 
-func (f *fixture) publish(records ...*kgo.Record) { f.publishAs(f.signers[f.config.Source], records...) }
+func (f *fixture) publish(records ...*kgo.Record) {
+	f.publishAs(f.signers[f.config.Source], records...)
+}
 
 func (f *fixture) publishAs(key *keys.Private, records ...*kgo.Record) {
 	seal.NewSigner(key).Sign(nil, records, time.Now())
@@ -95,12 +97,12 @@ func (f *fixture) publishAs(key *keys.Private, records ...*kgo.Record) {
 }
 
 // start runs a webhook until stop is called, or the test ends.
-func (f *fixture) start() (w *Webhook, stop func()) {
+func (f *fixture) start() (w *webhook, stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	w, err := New(ctx, f.pool, f.config)
+	w, err := newWebhook(ctx, f.pool, f.config)
 	rig.Check(f, err)
 	ended := make(chan error, 1)
-	go func() { ended <- w.Run(ctx) }()
+	go func() { ended <- w.run(ctx) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		if err := <-ended; err != nil {
@@ -111,9 +113,9 @@ func (f *fixture) start() (w *Webhook, stop func()) {
 	return w, stop
 }
 
-func (f *fixture) awaitDone(w *Webhook, events int64) {
+func (f *fixture) awaitDone(w *webhook, events int64) {
 	f.Helper()
-	rig.Eventually(f, fmt.Sprint(events, " events are done"), func() bool { return w.Stats()[0].Applied == events })
+	rig.Eventually(f, fmt.Sprint(events, " events are done"), func() bool { return w.endpoints[0].consumer.Stats().Applied == events })
 }
 
 // call is one request that a receiver got.

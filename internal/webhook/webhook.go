@@ -17,9 +17,11 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/postern/postern/consumer"
 	"github.com/postern/postern/internal/keys"
+	"github.com/postern/postern/internal/monitor"
 )
 
 // Config describes a webhook. A field that has a default takes it when zero.
@@ -36,31 +38,31 @@ type Config struct {
 	Timeout     time.Duration // of one request; 10 seconds by default
 	Attempts    int           // before an event that is answered 404 or 500 is parked; 20 by default
 	TLS         *tls.Config
+	Listen      string // where to serve metrics and health, if anywhere
 	Log         *slog.Logger
 }
 
 // An Endpoint is a receiver. Its progress is stored under its name, so its URL may change.
 type Endpoint struct{ Name, URL string }
 
-// A Webhook sends to its endpoints.
-type Webhook struct {
-	kafka     consumer.KafkaConfig
+type webhook struct {
+	config    *Config
 	client    *http.Client
 	endpoints []*endpoint
 }
 
-// Run is New and Webhook.Run.
+// Run sends until ctx ends. It keeps its state in pool's database, which has a consumer's tables, and
+// gives each endpoint a pool with the same settings. An endpoint that cannot go on, as when Kafka has
+// dropped the events that it missed, stops alone; Run returns its error once all have ended.
 func Run(ctx context.Context, pool *pgxpool.Pool, config Config) error {
-	w, err := New(ctx, pool, config)
+	w, err := newWebhook(ctx, pool, config)
 	if err != nil {
 		return err
 	}
-	return w.Run(ctx)
+	return w.run(ctx)
 }
 
-// New prepares a webhook that keeps its state in pool's database, which has a consumer's tables.
-// Each endpoint gets a pool with the same settings, which Run closes.
-func New(ctx context.Context, pool *pgxpool.Pool, config Config) (*Webhook, error) {
+func newWebhook(ctx context.Context, pool *pgxpool.Pool, config Config) (*webhook, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
@@ -68,7 +70,7 @@ func New(ctx context.Context, pool *pgxpool.Pool, config Config) (*Webhook, erro
 	config.Timeout = cmp.Or(config.Timeout, 10*time.Second)
 	config.Attempts = cmp.Or(config.Attempts, 20)
 	config.Log = cmp.Or(config.Log, slog.Default())
-	w := &Webhook{kafka: config.Kafka, client: &http.Client{
+	w := &webhook{config: &config, client: &http.Client{
 		Timeout:       config.Timeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
@@ -104,15 +106,32 @@ func (c *Config) check() error {
 	return nil
 }
 
-// Run sends until ctx ends. An endpoint that cannot go on, as when Kafka has dropped the events that it
-// missed, stops alone; Run returns its error once all have ended.
-func (w *Webhook) Run(ctx context.Context) error {
+func (w *webhook) run(ctx context.Context) error {
 	defer w.close()
+	var metrics []prometheus.Collector
+	for _, e := range w.endpoints {
+		metrics = append(metrics, e.monitor())
+	}
+	return monitor.Beside(ctx, w.config.Listen, w.config.Log, w.consume, w.ready, metrics...)
+}
+
+// ready fails only when no endpoint makes progress: one receiver's outage must not hold up a deploy.
+func (w *webhook) ready() error {
+	errs := make([]error, len(w.endpoints))
+	for i, e := range w.endpoints {
+		if errs[i] = e.monitor().Ready(); errs[i] == nil {
+			return nil
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (w *webhook) consume(ctx context.Context) error {
 	errs := make([]error, len(w.endpoints))
 	var running sync.WaitGroup
 	for i, e := range w.endpoints {
 		running.Go(func() {
-			if errs[i] = e.consumer.Run(ctx, w.kafka); errs[i] != nil {
+			if errs[i] = e.consumer.Run(ctx, w.config.Kafka); errs[i] != nil {
 				e.stopped.Store(new(errs[i].Error()))
 				e.config.Log.Error("an endpoint has stopped", "endpoint", e.name, "error", errs[i])
 			}
@@ -122,30 +141,9 @@ func (w *Webhook) Run(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-func (w *Webhook) close() {
+func (w *webhook) close() {
 	w.client.CloseIdleConnections()
 	for _, e := range w.endpoints {
 		e.pool.Close()
 	}
-}
-
-// Stats is how one endpoint stands. Paused also says why it has stopped, if it has.
-type Stats struct {
-	consumer.Stats
-	Endpoint string
-	Consumer string // its name in the inbox and in Kafka
-	Accepted int64  // requests that were answered with success
-	Failed   int64  // all other requests
-}
-
-// Stats returns each endpoint's figures.
-func (w *Webhook) Stats() []Stats {
-	all := make([]Stats, len(w.endpoints))
-	for i, e := range w.endpoints {
-		all[i] = Stats{e.consumer.Stats(), e.name, e.consumerName(), e.accepted.Load(), e.failed.Load()}
-		if reason := e.stopped.Load(); reason != nil {
-			all[i].Paused = *reason
-		}
-	}
-	return all
 }

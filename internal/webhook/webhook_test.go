@@ -116,7 +116,7 @@ func TestOutagesAreWaitedOutAndEachAttemptIsSignedAfresh(t *testing.T) {
 	if wait := calls[1].at.Sub(calls[0].at); wait < 3*time.Second || !second.Created.After(first.Created) {
 		t.Errorf("tried again after %v, signed at %v and %v", wait, first.Created, second.Created)
 	}
-	if stats := w.Stats()[0]; calls[2].req.URL.Path != "/events" || stats.Parked != 0 || stats.Failed != 2 || stats.Accepted != 1 {
+	if stats := w.endpoints[0].consumer.Stats(); calls[2].req.URL.Path != "/events" || stats.Parked != 0 || len(calls) != 3 {
 		t.Errorf("the last request went to %s; %+v", calls[2].req.URL, stats)
 	}
 }
@@ -134,7 +134,7 @@ func TestARefusalIsParkedHoldsItsKeyAndCanBeRetried(t *testing.T) {
 	f.publish(f.record("bad", 1), f.record("bad", 2), f.record("broken", 1), f.record("good", 1))
 	w, _ := f.start()
 	f.awaitDone(w, 1)
-	rows, err := parked.List(t.Context(), f.pool, parked.Filter{Owner: parked.Consumer(w.Stats()[0].Consumer)}, 10)
+	rows, err := parked.List(t.Context(), f.pool, parked.Filter{Owner: parked.Consumer(w.endpoints[0].consumerName())}, 10)
 	rig.Check(t, err)
 	if len(rows) != 3 || !strings.Contains(rows[0].Reason, `422 "no such\x1b[0m booking"`) || rows[1].State != parked.Waiting || slices.Contains(r.ids("bad"), "bad-2") {
 		t.Fatalf("parked %+v after %v", rows, r.ids("bad"))
@@ -165,12 +165,13 @@ func TestADeadEndpointDelaysNoOtherAndCatchesUpAfterARestart(t *testing.T) {
 	f.config.Endpoints[1].URL = "http://" + rig.FreeAddr(t) + "/?token=s3cret"
 	f.publish(f.record("k", 1))
 	w, stop := f.start()
-	rig.Eventually(t, "two endpoints are stuck", func() bool { return len(hung.all()) == 1 && w.Stats()[1].Paused != "" })
+	rig.Eventually(t, "two endpoints are stuck", func() bool { return len(hung.all()) == 1 && w.endpoints[1].consumer.Stats().Paused != "" })
 	f.publish(f.record("k", 2))
 	f.awaitDone(w, 2)
-	if reason := w.Stats()[1].Paused; !strings.Contains(reason, "refused") || strings.Contains(reason, "s3cret") {
+	if reason := w.endpoints[1].consumer.Stats().Paused; !strings.Contains(reason, "refused") || strings.Contains(reason, "s3cret") {
 		t.Errorf("paused for %q", reason)
 	}
+	rig.Check(t, w.ready())
 	close(release)
 	stop()
 
