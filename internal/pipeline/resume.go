@@ -1,0 +1,35 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/postern/postern/internal/ledger"
+	"github.com/postern/postern/internal/parked"
+)
+
+var errNotHalted = errors.New("no such relay is halted here (see `postern status`). " +
+	"A paused consumer needs no command: it goes on once its handler works, or when it restarts with a higher PauseAfter")
+
+// Resume tells the halted relays, or the one on slot, to park what fails. It records who said so, under
+// the number 0, and returns their slots.
+func Resume(ctx context.Context, pool *pgxpool.Pool, slot string, by parked.Actor) (slots []string, err error) {
+	err = pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+		installed, err := ledger.Installed(ctx, tx)
+		if installed {
+			slots, err = ledger.ParkAll(ctx, tx, slot)
+		}
+		if err == nil && len(slots) == 0 {
+			return errNotHalted
+		}
+		for i := 0; err == nil && i < len(slots); i++ {
+			_, err = tx.Exec(ctx, `INSERT INTO postern.parked_actions (parked_seq, owner, event_id, action, actor, note)
+				VALUES (0, $1, '', 'resume', $2, $3)`, string(parked.Relay(slots[i])), by.Name, by.Note)
+		}
+		return err
+	})
+	return slots, err
+}
