@@ -102,9 +102,9 @@ func subjectStrategy(c *contract.Contract) contract.Strategy {
 
 // pin judges a change of the field that must equal the row's key or id.
 func (r *report) pin(what, before, after, effect string) {
-	switch rule := what + "-changed"; {
-	case before == after:
-	case before == "":
+	switch rule := what + "-changed"; before {
+	case after:
+	case "":
 		r.warn(rule, after, "the field is now the "+what, "If rows have had another "+what+": "+effect, "make sure that they had this one")
 	default:
 		r.breaks(rule, before, fmt.Sprintf("%s changed from %s to %s", what, before, cmp.Or(after, "no field")), effect, "keep the "+what+orNewVersion)

@@ -16,7 +16,7 @@ const RuleMeaning = "meaning-changed"
 func Diff(before, after *avro.Schema) []Finding {
 	d := differ{seen: map[pair]bool{}}
 	d.types(before, after, "")
-	if len(Only(d.findings, Breaking)) == 0 {
+	if len(d.findings) > 0 && len(Only(d.findings, Breaking)) == 0 {
 		// The rules above have better words, but Avro has the last one.
 		for _, m := range slices.Concat(Mismatches(after, before), Mismatches(before, after)) {
 			d.breaks("unreadable", m.Field, m.Detail, "Avro cannot resolve the old and the new schema", "undo this"+orNewVersion)
@@ -31,10 +31,12 @@ type differ struct {
 }
 
 func (d *differ) types(before, after *avro.Schema, path string) {
-	if before.Named() && d.seen[pair{before, after}] {
-		return
+	if before.Named() {
+		if d.seen[pair{before, after}] {
+			return
+		}
+		d.seen[pair{before, after}] = true
 	}
-	d.seen[pair{before, after}] = true
 	if before.Kind == avro.Union || after.Kind == avro.Union {
 		d.unions(before, after, path)
 		return

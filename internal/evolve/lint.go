@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/postern/postern/internal/avro"
@@ -11,16 +12,31 @@ import (
 
 const orIntended = `, or add "postern": {"intended": true} to the field`
 
-// The words are matched whole, in English and Spanish, against a field's name in snake case.
+// The terms, in English and Spanish, are matched against each word of a field's name and each two words joined.
 var (
-	wordBreak = regexp.MustCompile(`([a-z0-9])([A-Z])|([A-Z])([A-Z][a-z])`)
-	personal  = words(`e_?mails?|correo|phone|telephone|telefono|movil|ssn|dni|nif|passport|pasaporte|iban|` +
-		`(first|last|full|given|family|user)_?name|surname|apellidos?|nombre_completo|user_?id|usuario|` +
-		`birth(day|date)?|dob|nacimiento|address|direccion|domicilio|(card|account)_number|credit_card|tarjeta|cvv`)
-	internal = words(`internal|intern[oa]s?|private|privad[oa]|secreto?|password|passwd|contrasena|token|api_?key|debug`)
+	personal = strings.Fields(`email emails correo phone telephone telefono movil ssn dni nif passport pasaporte iban
+		firstname lastname fullname givenname familyname username surname apellido apellidos nombrecompleto userid usuario
+		birth birthday birthdate dob nacimiento address direccion domicilio cardnumber accountnumber creditcard tarjeta cvv`)
+	internal = strings.Fields(`internal interno interna internos internas private privado privada secret secreto
+		password passwd contrasena token apikey debug`)
+	nameWord = regexp.MustCompile(`[A-Z]*[a-z]+|[A-Z]+`)
 )
 
-func words(list string) *regexp.Regexp { return regexp.MustCompile(`(^|_)(` + list + `)(_|\d|$)`) }
+// terms returns the lower-case words and pairs of words in a name such as customerEMail or USER_ID.
+func terms(name string) []string {
+	words := nameWord.FindAllString(name, -1)
+	for i := range words {
+		words[i] = strings.ToLower(words[i])
+		if i > 0 {
+			words = append(words, words[i-1]+words[i])
+		}
+	}
+	return words
+}
+
+func mentions(terms, list []string) bool {
+	return slices.ContainsFunc(terms, func(term string) bool { return slices.Contains(list, term) })
+}
 
 // Lint returns warnings about a contract's schema.
 func Lint(schema *avro.Schema) []Finding {
@@ -72,13 +88,15 @@ func (l *linter) field(field *avro.Field, path string) {
 		l.warn("missing-doc", path, "the field has no doc", "Readers must guess its meaning and its unit", `add a "doc"`)
 	}
 	var marks struct{ Intended bool }
-	_ = json.Unmarshal(field.Props[avro.SettingsProp], &marks) // without a valid mark the warning stays
-	switch name := strings.ToLower(wordBreak.ReplaceAllString(field.Name, "${1}${3}_${2}${4}")); {
+	if raw := field.Props[avro.SettingsProp]; raw != nil {
+		_ = json.Unmarshal(raw, &marks) // without a valid mark the warning stays
+	}
+	switch name := terms(field.Name); {
 	case marks.Intended:
-	case personal.MatchString(name):
+	case mentions(name, personal):
 		l.warn("personal-field", path, "the field looks like personal data",
 			"Every reader of the topic gets a copy, which is hard to erase", "leave it out"+orIntended)
-	case internal.MatchString(name):
+	case mentions(name, internal):
 		l.warn("internal-field", path, "the field looks internal or secret",
 			"Every reader of the topic sees it and may come to depend on it", "leave it out"+orIntended)
 	}

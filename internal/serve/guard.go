@@ -54,7 +54,9 @@ func isCrossSite(r *http.Request) bool {
 // credentials holds digests, so that the time of a look-up says nothing about a secret.
 type credentials map[[sha256.Size]byte]bool
 
-func digest(scheme, secret string) [sha256.Size]byte { return sha256.Sum256([]byte(scheme + " " + secret)) }
+func digest(scheme, secret string) [sha256.Size]byte {
+	return sha256.Sum256([]byte(scheme + " " + secret))
+}
 
 func (c credentials) admit(r *http.Request) bool {
 	if user, password, ok := r.BasicAuth(); ok {

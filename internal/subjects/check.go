@@ -5,19 +5,40 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/postern/postern/internal/contract"
 	"github.com/postern/postern/internal/evolve"
 )
 
-// snapshot answers from one reading of the registry.
+// snapshot answers from one reading of the registry, and parses a subject once, when it is first asked for.
 type snapshot struct {
-	catalogue Catalogue
-	sorted    []string
+	sorted   []string
+	subjects map[string]func() ([]parsedVersion, error)
+	// rest knows the subjects that the reading may have missed.
+	rest source
 }
 
-func (s snapshot) Versions(_ context.Context, subject string) ([]Version, error) {
-	return s.catalogue[subject], nil
+func (c *Client) snapshot(ctx context.Context) (snapshot, error) {
+	catalogue, err := c.Catalogue(ctx)
+	s := snapshot{sorted: slices.Sorted(maps.Keys(catalogue)), subjects: map[string]func() ([]parsedVersion, error){}}
+	for subject, versions := range catalogue {
+		s.subjects[subject] = sync.OnceValues(func() ([]parsedVersion, error) { return c.parseAll(ctx, versions) })
+	}
+	if len(catalogue) == pageSize { // a registry that ignores offsets has cut its list here
+		s.rest = c
+	}
+	return s, err
+}
+
+func (s snapshot) read(ctx context.Context, subject string) ([]parsedVersion, error) {
+	if parsed := s.subjects[subject]; parsed != nil {
+		return parsed()
+	}
+	if s.rest != nil {
+		return s.rest.read(ctx, subject)
+	}
+	return nil, nil
 }
 
 func (s snapshot) names(_ context.Context, prefix string) ([]string, error) {
@@ -29,19 +50,18 @@ func (s snapshot) names(_ context.Context, prefix string) ([]string, error) {
 // Check returns what registering a whole set of contracts would change, and writes nothing. It refuses what
 // [Client.Register] refuses, and a contract that has left its topic.
 func (c *Client) Check(ctx context.Context, contracts []*contract.Contract) ([]evolve.Finding, error) {
-	catalogue, err := c.Catalogue(ctx)
+	from, err := c.snapshot(ctx)
 	if err != nil {
 		return nil, err
 	}
-	from := snapshot{catalogue, slices.Sorted(maps.Keys(catalogue))}
-	topicsOf := map[string][]string{} // by full name
+	known := map[string][]string{} // by full name
 	for _, subject := range from.sorted {
 		if topic, name := splitSubject(subject); topic != "" {
-			topicsOf[name] = append(topicsOf[name], topic)
+			known[name] = append(known[name], topic)
 		}
 	}
 	results, err := each(ctx, contracts, func(ctx context.Context, of *contract.Contract) (checked, error) {
-		return c.checkOne(ctx, from, of, topicsOf[of.Schema.FullName()])
+		return checkOne(ctx, from, of, known[of.Schema.FullName()])
 	})
 	if err != nil {
 		return nil, err
@@ -72,17 +92,17 @@ type checked struct {
 }
 
 // checkOne is given the topics on which the registry has a record of the contract's full name.
-func (c *Client) checkOne(ctx context.Context, from source, of *contract.Contract, known []string) (checked, error) {
-	topics, err := c.topics(ctx, from, of, exactly(of))
+func checkOne(ctx context.Context, from source, of *contract.Contract, known []string) (checked, error) {
+	topics, err := topicsOf(ctx, from, of, exactly(of))
 	if err == nil && len(topics) == 0 {
-		topics, err = c.topics(ctx, from, of, recordOf(of))
+		topics, err = topicsOf(ctx, from, of, recordOf(of))
 	}
 	if err != nil {
 		return checked{}, err
 	}
 	result, registered := checked{subjects: map[string]string{}}, false
 	for _, topic := range topics {
-		h, v, err := c.judge(ctx, from, of, topic)
+		h, v, err := judge(ctx, from, of, topic)
 		if err != nil {
 			return checked{}, err
 		}

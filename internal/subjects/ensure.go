@@ -34,7 +34,7 @@ func (c *Client) Ensure(ctx context.Context, of *contract.Contract, topic string
 // Register finds a contract under its subject, or else adds it if write allows. It writes nothing for a contract that
 // is there already, even an older one, and refuses one that would break a reader of a live version (Contracted).
 func (c *Client) Register(ctx context.Context, of *contract.Contract, topic string, write bool) (Registration, error) {
-	h, v, err := c.judge(ctx, c, of, topic)
+	h, v, err := judge(ctx, c, of, topic)
 	switch {
 	case err != nil:
 		return Registration{}, err
@@ -86,7 +86,7 @@ func (c *Client) add(ctx context.Context, h history, topic string) (Registration
 			"the registry takes it for schema %d, whose bytes differ; keep the order of fields, symbols and branches that subject %q has", id, h.subject)}
 	}
 	// Another producer may have registered meanwhile, and the registry enforces only Avro's rules.
-	_, v, err := c.judge(ctx, c, h.contract, topic)
+	_, v, err := judge(ctx, c, h.contract, topic)
 	if err == nil && len(v.breaks) > 0 {
 		err = h.refusal(v.breaks)
 	}

@@ -155,7 +155,10 @@ func TestOutagesAreNotRefusals(t *testing.T) {
 	id := f.register(edited(t), "t").ID
 	for _, down := range []reply{
 		failure(50001), failure(429), failure(401), failure(40301), failure(404), failure(42205),
-		{404, "<html>"}, {502, ""}, {503, `"a bare string"`}, {200, "<html>"},
+		{404, "<html>"},
+		{502, ""},
+		{503, `"a bare string"`},
+		{200, "<html>"},
 	} {
 		for _, method := range []string{"GET", "POST"} {
 			f.become(func(r *http.Request, next func(*http.Request) reply) reply {
@@ -221,6 +224,25 @@ func TestCheck(t *testing.T) {
 		if got := rules(findings); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestCheckSeesPastAListThatIsCut(t *testing.T) {
+	var names, versions []string
+	for i := range 1000 {
+		names = append(names, fmt.Sprintf(`"s%d"`, i))
+		versions = append(versions, fmt.Sprintf(`{"subject":"s%d","version":1}`, i))
+	}
+	f := newFixture(t, func(r *http.Request, next func(*http.Request) reply) reply {
+		if list := map[string][]string{"/subjects": names, "/schemas": versions}[r.URL.Path]; list != nil {
+			return reply{200, "[" + strings.Join(list, ",") + "]"}
+		}
+		return next(r)
+	})
+	f.register(edited(t), "t")
+	findings, err := f.Check(t.Context(), []*contract.Contract{edited(t, "millis", "micros")})
+	if got := rules(findings); err != nil || got != "breaking meaning-changed" {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 

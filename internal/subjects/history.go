@@ -17,7 +17,7 @@ const valueSuffix = "-value"
 type source interface {
 	// names returns the subjects with a prefix, in order.
 	names(ctx context.Context, prefix string) ([]string, error)
-	Versions(ctx context.Context, subject string) ([]Version, error)
+	read(ctx context.Context, subject string) ([]parsedVersion, error)
 }
 
 // history is a contract's subject, with its live versions, oldest first.
@@ -33,37 +33,46 @@ type parsedVersion struct {
 	schema *avro.Schema
 }
 
-// history chooses the subject. It keeps an existing <topic>-value, since ksqlDB and Kafka Connect look only there.
-func (c *Client) history(ctx context.Context, from source, of *contract.Contract, topic string) (history, error) {
+// place chooses the subject. It keeps an existing <topic>-value, since ksqlDB and Kafka Connect look only there.
+func place(ctx context.Context, from source, of *contract.Contract, topic string) (history, error) {
 	switch of.Strategy {
 	case contract.TopicStrategy:
-		return c.read(ctx, from, of, topic+valueSuffix)
+		return historyOf(ctx, from, of, topic+valueSuffix)
 	case contract.RecordStrategy:
-		return c.read(ctx, from, of, of.Schema.FullName())
+		return historyOf(ctx, from, of, of.Schema.FullName())
 	case contract.DefaultStrategy:
-		h, err := c.read(ctx, from, of, topic+valueSuffix)
+		h, err := historyOf(ctx, from, of, topic+valueSuffix)
 		if h.holds(recordOf(of)) || err != nil && !isRefusal(err) { // what is not Avro is someone else's
 			return h, err
 		}
 	case contract.TopicRecordStrategy:
 	}
-	return c.read(ctx, from, of, topic+"-"+of.Schema.FullName())
+	return historyOf(ctx, from, of, topic+"-"+of.Schema.FullName())
 }
 
-func (c *Client) read(ctx context.Context, from source, of *contract.Contract, subject string) (history, error) {
-	versions, err := from.Versions(ctx, subject)
+func historyOf(ctx context.Context, from source, of *contract.Contract, subject string) (history, error) {
+	versions, err := from.read(ctx, subject)
+	return history{of, subject, versions}, err
+}
+
+func (c *Client) read(ctx context.Context, subject string) ([]parsedVersion, error) {
+	versions, err := c.Versions(ctx, subject)
 	if err != nil {
-		return history{}, err
+		return nil, err
 	}
-	h := history{contract: of, subject: subject}
-	for _, version := range versions {
+	return c.parseAll(ctx, versions)
+}
+
+func (c *Client) parseAll(ctx context.Context, versions []Version) ([]parsedVersion, error) {
+	parsed := make([]parsedVersion, len(versions))
+	for i, version := range versions {
 		schema, err := c.Parse(ctx, version)
 		if err != nil {
-			return history{}, err
+			return nil, err
 		}
-		h.versions = append(h.versions, parsedVersion{version, schema})
+		parsed[i] = parsedVersion{version, schema}
 	}
-	return h, nil
+	return parsed, nil
 }
 
 func (h history) holds(matches func(fullName string) bool) bool {
@@ -99,8 +108,8 @@ type verdict struct {
 }
 
 // judge applies Postern's rules (Contracted). The texts are compared by meaning, since each registry prints its own.
-func (c *Client) judge(ctx context.Context, from source, of *contract.Contract, topic string) (history, verdict, error) {
-	h, err := c.history(ctx, from, of, topic)
+func judge(ctx context.Context, from source, of *contract.Contract, topic string) (history, verdict, error) {
+	h, err := place(ctx, from, of, topic)
 	if err != nil {
 		return h, verdict{}, err
 	}
@@ -155,10 +164,10 @@ func (h history) moved(ctx context.Context, from source, topic string) ([]evolve
 
 // Topics returns a contract's topic, or for one that names none, the topics on which the registry knows it.
 func (c *Client) Topics(ctx context.Context, of *contract.Contract) ([]string, error) {
-	return c.topics(ctx, c, of, exactly(of))
+	return topicsOf(ctx, c, of, exactly(of))
 }
 
-func (c *Client) topics(ctx context.Context, from source, of *contract.Contract, matches func(fullName string) bool) ([]string, error) {
+func topicsOf(ctx context.Context, from source, of *contract.Contract, matches func(fullName string) bool) ([]string, error) {
 	if of.Topic != "" {
 		return []string{of.Topic}, nil
 	}
@@ -174,7 +183,7 @@ func (c *Client) topics(ctx context.Context, from source, of *contract.Contract,
 		topic, name := splitSubject(subject)
 		holds := matches(name)
 		if subject == topic+valueSuffix {
-			h, err := c.read(ctx, from, of, subject)
+			h, err := historyOf(ctx, from, of, subject)
 			if err != nil && !isRefusal(err) {
 				return nil, err
 			}

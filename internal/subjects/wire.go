@@ -40,7 +40,7 @@ func (r Ref) String() string {
 
 // AppendPrefix appends the five bytes that go before an Avro value, in the form that every client reads.
 func AppendPrefix(dst []byte, id int) []byte {
-	return binary.BigEndian.AppendUint32(append(dst, magicID), uint32(id)) //nolint:gosec // ids are 32 bits in every registry
+	return binary.BigEndian.AppendUint32(append(dst, magicID), uint32(id))
 }
 
 // Split finds a record's schema and its Avro bytes as Confluent's deserializer does: the last id header counts first,

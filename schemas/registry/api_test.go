@@ -82,7 +82,7 @@ func TestIDsAndVersions(t *testing.T) {
 		step{"POST /subjects/s " + one, `~"subject":"s","version":1,"id":1,`},
 		step{"GET /subjects/s/versions/latest", `~"version":2,`},
 		step{"GET /subjects/:.:s/versions/-1/schema", record(fieldA, fieldB)},
-		step{"GET /subjects/s/versions", `[1,2]`},
+		step{"GET /subjects/s/versions/", `[1,2]`},
 		step{"GET /schemas/ids/1/schema", record(fieldA)},
 		step{"GET /schemas/ids/1/versions", `[{"subject":"a/b ñ","version":1},{"subject":"s","version":1}]`},
 		step{"GET /schemas/ids/1/subjects?limit=-1&unknown=1", `["a/b ñ","s"]`},

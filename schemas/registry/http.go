@@ -59,13 +59,19 @@ func (s *server) routes() http.Handler {
 		mux.Handle(pattern, handler)
 	}
 	for _, setting := range []setting{level, mode} {
-		for _, path := range []string{setting.path, setting.path + "/{$}", setting.path + "/{subject}"} {
+		for _, path := range []string{setting.path, setting.path + "/{subject}"} {
 			mux.Handle("GET "+path, reads(s, setting.get))
 			mux.Handle("PUT "+path, writes(s, setting.put))
 			mux.Handle("DELETE "+path, writes(s, setting.reset))
 		}
 	}
-	return mux
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if path := r.URL.EscapedPath(); path != "/" && strings.HasSuffix(path, "/") { // Confluent ignores it, and scripts rely on that
+			r = r.Clone(r.Context())
+			r.URL.Path, r.URL.RawPath = strings.TrimSuffix(r.URL.Path, "/"), strings.TrimSuffix(r.URL.RawPath, "/")
+		}
+		mux.ServeHTTP(w, r)
+	})
 }
 
 // call is one request, and the store as it sees it.
