@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -83,4 +85,12 @@ func (c *Child) Stop(sig syscall.Signal, grace time.Duration) bool {
 		c.Kill()
 		return false
 	}
+}
+
+// Environ returns this process's environment less the variables that stand for flags of postern and
+// campus, which would reach a child unasked.
+func Environ() []string {
+	return slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "POSTERN_") || strings.HasPrefix(v, "CAMPUS_")
+	})
 }

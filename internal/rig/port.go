@@ -16,22 +16,32 @@ const firstPort, portCount = 20000, 12000
 // claims keeps the sockets from being collected, and so closed.
 var claims sync.Map
 
-// Port reserves a TCP port on loopback for the life of this process. The reservation is the UDP port of
-// the same number, which other test processes respect and the kernel releases.
-func Port() (int, error) {
-	for range 1000 {
-		port := firstPort + rand.IntN(portCount)
-		address := net.IPv4(127, 0, 0, 1)
-		claim, err := net.ListenUDP("udp", &net.UDPAddr{IP: address, Port: port})
-		if err != nil {
-			continue
+// Port reserves a TCP port on loopback for the life of this process.
+func Port() (int, error) { return Ports(1) }
+
+// Ports reserves n ports in a row, and returns the first.
+func Ports(n int) (int, error) {
+	for range 200 {
+		first, free := firstPort+rand.IntN(portCount-n), 0
+		for free < n && claim(first+free) {
+			free++
 		}
-		claims.Store(port, claim)
-		if listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: address, Port: port}); err == nil {
-			return port, listener.Close()
+		if free == n {
+			return first, nil
 		}
 	}
 	return 0, errors.New("found no free port on loopback")
+}
+
+// claim holds the UDP port of the same number, which other test processes respect and the kernel releases.
+func claim(port int) bool {
+	held, err := net.ListenPacket("udp", loopback(port))
+	if err != nil {
+		return false
+	}
+	claims.Store(port, held)
+	listener, err := net.Listen("tcp", loopback(port))
+	return err == nil && listener.Close() == nil
 }
 
 // FreePort reserves a TCP port on loopback.

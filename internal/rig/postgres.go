@@ -23,13 +23,14 @@ const (
 	Immediate = postgres.Immediate
 )
 
-// PostgresConfig describes a private Postgres. The zero value is a quick one, for tests.
+// PostgresConfig describes a private Postgres. The zero value is a quick one that trusts every connection.
 type PostgresConfig struct {
 	Bin      string   // the server's programs; by default the installed ones
 	Settings []string // "name=value"; fsync is off unless they say otherwise
+	Password string   // the superuser's; if set, every role needs one
 }
 
-// Postgres is a private cluster that trusts every connection. Start, Stop, URL and Exec come from the Cluster.
+// Postgres is a private cluster. Start, Stop, URL and Exec come from the Cluster.
 type Postgres struct{ postgres.Cluster }
 
 // StartPostgres makes and starts a cluster. Close removes it.
@@ -41,7 +42,7 @@ func StartPostgres(ctx context.Context, config PostgresConfig) (*Postgres, error
 }
 
 func startPostgres(ctx context.Context, config PostgresConfig, create func(*Postgres) error) (_ *Postgres, err error) {
-	p := &Postgres{postgres.Cluster{Bin: config.Bin, Settings: config.Settings}}
+	p := &Postgres{postgres.Cluster{Bin: config.Bin, Settings: config.Settings, Password: config.Password}}
 	if p.Bin == "" {
 		if p.Bin, err = postgres.Find(); err != nil {
 			return nil, err
@@ -74,7 +75,7 @@ func NewPostgres(t testing.TB, config PostgresConfig) *Postgres {
 // StartStandby starts a streaming copy of p, with p's settings and then these. It streams from a physical
 // slot named "standby", with feedback on, as failover slots require.
 func (p *Postgres) StartStandby(ctx context.Context, settings ...string) (*Postgres, error) {
-	config := PostgresConfig{Bin: p.Bin, Settings: slices.Concat(p.Settings, []string{"hot_standby_feedback=on"}, settings)}
+	config := PostgresConfig{Bin: p.Bin, Password: p.Password, Settings: slices.Concat(p.Settings, []string{"hot_standby_feedback=on"}, settings)}
 	return startPostgres(ctx, config, func(standby *Postgres) error {
 		return standby.Create(ctx, "pg_basebackup", "--dbname="+p.URL("postgres"), "--write-recovery-conf",
 			"--create-slot", "--slot=standby", "--checkpoint=fast", "--no-sync")

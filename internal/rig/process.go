@@ -5,10 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -41,9 +39,7 @@ func Spawn(c Command) (*Process, error) {
 		p.name += " " + c.Args[0]
 	}
 	cmd := exec.Command(c.Path, c.Args...)
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "POSTERN_") || strings.HasPrefix(v, "CAMPUS_")
-	}), c.Env...)
+	cmd.Env = append(child.Environ(), c.Env...)
 	cmd.Dir, cmd.Stdin = c.Dir, strings.NewReader(c.Stdin)
 	cmd.Stdout, cmd.Stderr = io.MultiWriter(&p.stdout, &p.log), io.MultiWriter(&p.stderr, &p.log)
 	if c.Unprivileged {
