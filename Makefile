@@ -18,7 +18,7 @@ run: ## Start the campus on loopback, with no Docker and no Java; ARGS go to `ca
 	@exec $(WITH) postgres -- bin/campus up $(ARGS)
 
 test: ## Run the tests of PKGS against Postgres and Apache Kafka; ARGS go to `go test`
-	$(WITH) $(SERVERS) python3 npm pgbouncer chromium -- \
+	$(WITH) $(SERVERS) python3 npm curl ps pgbouncer chromium -- \
 		go run ./internal/rig/servers -- go test -count=1 -timeout=40m $(ARGS) $(PKGS)
 
 lint: ## Check the format and the style of PKGS
