@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/postern/postern/internal/contract"
+	"github.com/postern/postern/internal/evolve"
 	"github.com/postern/postern/internal/pgoutput"
 	"github.com/postern/postern/internal/subjects"
 )
@@ -71,6 +72,9 @@ func (c *Contracts) Replace(ctx context.Context, set *contract.Set) error {
 }
 
 func (c *Contracts) register(ctx context.Context, set *registered) error {
+	if breaking := evolve.Only(evolve.Versions(set.All()), evolve.Breaking); len(breaking) > 0 {
+		return stopf("%s", breaking[0])
+	}
 	for _, each := range set.All() {
 		topics, err := c.config.Registry.Topics(ctx, each)
 		if err != nil {

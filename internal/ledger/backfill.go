@@ -2,12 +2,15 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/postern/postern/internal/pgoutput"
+	"github.com/postern/postern/internal/preflight"
 )
 
 // Range selects outbox rows. Nil fields select everything.
@@ -79,4 +82,34 @@ func (t Term) Advance(ctx context.Context, db DB, b Backfill, finished bool) err
 	return t.exec(ctx, db, `
 		UPDATE postern.backfills b SET after_seq = $4, sent = $5, finished_at = CASE WHEN $6 THEN now() END
 		FROM postern.relays r WHERE r.slot = $1 AND r.term = $2 AND b.id = $3`, b.ID, b.AfterSeq, b.Sent, finished)
+}
+
+// OwnRelay returns the relay on slot, or the only one if slot is "", provided that its table can be sent again.
+func OwnRelay(ctx context.Context, db DB, slot string) (Relay, error) {
+	var relays []Relay
+	installed, err := Installed(ctx, db)
+	if installed {
+		relays, err = Relays(ctx, db)
+	}
+	if err != nil {
+		return Relay{}, err
+	}
+	var slots []string
+	for _, relay := range relays {
+		if slots = append(slots, relay.Slot); relay.Slot != slot && (slot != "" || len(relays) > 1) {
+			continue
+		}
+		var table preflight.Table
+		if len(relay.Tables) == 1 {
+			table, err = preflight.FindTable(ctx, db, relay.Tables[0])
+		}
+		if err == nil && !table.Own {
+			err = fmt.Errorf("slot %s reads another tool's outbox, which Postern cannot send again; insert the rows anew", relay.Slot)
+		}
+		return relay, err
+	}
+	if len(slots) == 0 {
+		return Relay{}, errors.New("no relay has run on this database; its first start sends every row")
+	}
+	return Relay{}, fmt.Errorf("choose a relay with --slot: this database has %s", strings.Join(slots, ", "))
 }
