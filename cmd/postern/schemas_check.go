@@ -11,6 +11,7 @@ import (
 
 	"github.com/postern/postern/internal/cli"
 	"github.com/postern/postern/internal/contract"
+	"github.com/postern/postern/internal/display"
 	"github.com/postern/postern/internal/evolve"
 )
 
@@ -47,8 +48,8 @@ func (c *schemasCheckCmd) Run(ctx context.Context, out cli.Output) error {
 	if err := c.Report.write(out, ok, schemasLocate(c.Dir, append(warnings, breaking...))); err != nil {
 		return err
 	}
-	summary := fmt.Sprintf("%s checked: %s, %s", schemasCount(len(set.All()), "contract"),
-		schemasCount(len(breaking), "breaking change"), schemasCount(len(warnings), "warning"))
+	summary := fmt.Sprintf("%s checked: %s, %s", display.Count(len(set.All()), "contract"),
+		display.Count(len(breaking), "breaking change"), display.Count(len(warnings), "warning"))
 	if !ok {
 		return errors.New(summary)
 	}

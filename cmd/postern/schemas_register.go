@@ -11,6 +11,7 @@ import (
 	"github.com/postern/postern/internal/cli"
 	"github.com/postern/postern/internal/connect"
 	"github.com/postern/postern/internal/contract"
+	"github.com/postern/postern/internal/display"
 	"github.com/postern/postern/internal/evolve"
 	"github.com/postern/postern/internal/subjects"
 )
@@ -47,7 +48,7 @@ func (c *schemasRegisterCmd) Run(ctx context.Context, out cli.Output) error {
 		return err
 	}
 	if breaking := evolve.Only(append(evolve.Versions(set.All()), changes...), evolve.Breaking); len(breaking) > 0 {
-		return errors.Join(fmt.Errorf("nothing was registered: %s", schemasCount(len(breaking), "breaking change")),
+		return errors.Join(fmt.Errorf("nothing was registered: %s", display.Count(len(breaking), "breaking change")),
 			c.Report.write(out, false, schemasLocate(c.Dir, breaking)))
 	}
 	results, err := c.plan(ctx, client, set)

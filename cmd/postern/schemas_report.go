@@ -8,9 +8,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/postern/postern/internal/cli"
+	"github.com/postern/postern/internal/display"
 	"github.com/postern/postern/internal/evolve"
 	"github.com/postern/postern/internal/textfile"
 )
@@ -85,18 +85,10 @@ func (r schemasReport) write(out cli.Output, ok bool, findings []schemasFinding)
 			lines = []string{finding.annotation()}
 		}
 		for _, line := range lines {
-			_, _ = buffer.WriteString(strings.Map(schemasPrintable, line) + "\n") // Flush reports it
+			_, _ = buffer.WriteString(display.Text(line) + "\n") // Flush reports it
 		}
 	}
 	return buffer.Flush()
-}
-
-// schemasPrintable keeps a file's name or a default from steering a terminal or a CI runner.
-func schemasPrintable(r rune) rune {
-	if unicode.IsGraphic(r) {
-		return r
-	}
-	return unicode.ReplacementChar
 }
 
 func (f schemasFinding) text() []string {
@@ -127,11 +119,4 @@ func (f schemasFinding) annotation() string {
 		place = fmt.Sprintf("file=%s,line=%d,", schemasGitHubProperty.Replace(filepath.ToSlash(f.File)), max(f.Line, 1))
 	}
 	return fmt.Sprintf("::%s %stitle=%s::%s", schemasGitHubLevel[f.Severity], place, f.Rule, schemasGitHubMessage.Replace(f.String()))
-}
-
-func schemasCount(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }

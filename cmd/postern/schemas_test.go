@@ -112,11 +112,11 @@ func TestSchemasCheckOutput(t *testing.T) {
 	dir := schemasWrite(t, t.TempDir(), "a,b\x1b.avsc", strings.Replace(schemasPlaced, "EUR", `100%\n::x`, 1))
 	const change = `default changed from "EUR" to "100%\n::x"`
 	text := schemasRun(t, 1, "1 contract checked: 1 breaking change, 0 warnings", "check", dir, "--against", released).Stdout
-	if want := dir + "/a,b\uFFFD.avsc:5: breaking: currency: " + change + " [default-changed]\n    Old and new readers"; !strings.HasPrefix(text, want) {
+	if want := dir + "/a,b\\x1b.avsc:5: breaking: currency: " + change + " [default-changed]\n    Old and new readers"; !strings.HasPrefix(text, want) {
 		t.Errorf("text: %s", text)
 	}
 	annotation := schemasRun(t, 1, "", "check", dir, "--against", released, "--format", "github").Stdout
-	want := "::error file=" + dir + "/a%2Cb\uFFFD.avsc,line=5,title=default-changed::currency: " + strings.Replace(change, "%", "%25", 1)
+	want := "::error file=" + dir + "/a%2Cb\\x1b.avsc,line=5,title=default-changed::currency: " + strings.Replace(change, "%", "%25", 1)
 	if !strings.HasPrefix(annotation, want) || strings.Count(annotation, "\n") != 1 {
 		t.Errorf("annotation: %s", annotation)
 	}
@@ -191,7 +191,7 @@ func BenchmarkSchemasCheck(b *testing.B) {
 	for name, against := range map[string]string{"folder": dir, "git": "HEAD", "registry": registry} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				schemasRun(b, 0, "2000 contracts checked", "check", dir, "--against", against)
+				schemasRun(b, 0, "2,000 contracts checked", "check", dir, "--against", against)
 			}
 		})
 	}
