@@ -3,8 +3,11 @@ package avro
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"unicode"
 
 	hamba "github.com/hamba/avro/v2"
 )
@@ -95,10 +98,7 @@ func (l *Library) Parse(d *Document) (s *Schema, borrowed []string, err error) {
 	// hamba/avro checks names, symbols and unions. It sees no defaults, which it misjudges, and
 	// gets a cache of its own, since its default one shares names across the process.
 	if _, err = hamba.ParseBytesWithCache(s.render(structureOnly), "", &hamba.SchemaCache{}); err != nil {
-		if d.name != "" {
-			err = fmt.Errorf("%s: %w", d.name, err)
-		}
-		return nil, nil, err
+		return nil, nil, d.invalid(err)
 	}
 	s.Walk(func(t *Schema) {
 		t.compile()
@@ -112,6 +112,23 @@ func (l *Library) Parse(d *Document) (s *Schema, borrowed []string, err error) {
 		return nil, nil, err
 	}
 	return s, p.borrowed, nil
+}
+
+// invalid rewords an error of hamba's, which repeats a bad name with any control characters in it.
+func (d *Document) invalid(err error) error {
+	message := strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, clip(strings.TrimPrefix(err.Error(), "avro: "), 300))
+	if strings.HasPrefix(message, "invalid ") {
+		message += ": Avro's names have only ASCII letters, digits and _, and start with no digit"
+	}
+	if d.name != "" {
+		message = d.name + ": " + message
+	}
+	return errors.New(message)
 }
 
 // compile builds the tables that the encoder reads.

@@ -126,7 +126,7 @@ func (p *parser) define(n *node, kind Kind, enclosing string) (*Schema, error) {
 	s := &Schema{Kind: kind, Doc: n.str("doc")}
 	s.Namespace, s.Name = splitName(name)
 	if s.Name == "" || name[0] == '.' || slices.Contains(kindNames[:Record], s.Name) {
-		return nil, n.errorf(`a %s needs a "name" that is not a primitive type's`, kind)
+		return nil, n.errorf(`the %s needs a "name", other than a primitive type's`, kind)
 	}
 	if len(name) > maxNameBytes {
 		return nil, n.errorf("a full name may have up to %d bytes", maxNameBytes)

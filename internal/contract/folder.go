@@ -41,9 +41,9 @@ func list(fsys fs.FS) ([]entry, error) {
 		return nil, err
 	}
 	// Links come last, so that a file with two names is known by its real one.
-	for i := 0; i < len(l.links); i++ {
-		err := l.visit(l.links[i], true)
-		if err != nil && (isSchema(l.links[i]) || !errors.Is(err, fs.ErrNotExist)) {
+	for ; len(l.links) > 0; l.links = l.links[1:] {
+		err := l.visit(l.links[0], true)
+		if err != nil && (isSchema(l.links[0]) || !errors.Is(err, fs.ErrNotExist)) {
 			return nil, err
 		}
 	}

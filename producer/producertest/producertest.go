@@ -30,7 +30,7 @@ type Event struct {
 	Fields  Fields
 }
 
-// Any, as the value of a field, matches whatever that field holds. The field must still be there.
+// Any stands for a field's value, and matches whatever the field holds. The field must still be there.
 var Any = anything{}
 
 type anything struct{}
