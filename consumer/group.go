@@ -42,7 +42,9 @@ func (s *session) assigned(ctx context.Context, committed map[string]map[int32]k
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	corrections := map[string]map[int32]kgo.EpochOffset{}
 	for topic, offsets := range committed {
+		corrections[topic] = map[int32]kgo.EpochOffset{}
 		for n, offset := range offsets {
 			position := positions[place{topic, n}]
 			if err := s.checkTopicID(&position, topics[topic].ID); err != nil {
@@ -51,7 +53,11 @@ func (s *session) assigned(ctx context.Context, committed map[string]map[int32]k
 			if s.ctx.Err() != nil {
 				return nil, context.Canceled
 			}
-			if inKafka := offset.EpochOffset().Offset; inKafka > position.Next {
+			inKafka := offset.EpochOffset().Offset
+			if inKafka != position.Next {
+				corrections[topic][n] = kgo.EpochOffset{Epoch: position.Epoch, Offset: position.Next}
+			}
+			if inKafka > position.Next {
 				s.log.Warn("the database is behind the group's offset, as after a restore; reading again from where it stands",
 					"topic", topic, "partition", n, "database", position.Next, "kafka", inKafka)
 			}
@@ -61,6 +67,7 @@ func (s *session) assigned(ctx context.Context, committed map[string]map[int32]k
 	}
 	s.stats.own(slices.Collect(maps.Values(s.partitions)))
 	if len(committed) > 0 {
+		s.client.CommitOffsets(s.ctx, corrections, s.committed) // or an idle partition would show a lag for ever
 		s.log.Info("consuming", "topics", s.kafka.Topics, "partitions", len(s.partitions))
 	}
 	return committed, nil
@@ -174,68 +181,4 @@ func (s *session) release(chosen func(place) bool) {
 		p.running.Wait()
 		p.queue.close()
 	}
-}
-
-// watch finds what an idle or paused session would miss: an outage, a missing topic, the lag, a
-// recreated topic and a restored database.
-func (s *session) watch(ctx context.Context) error {
-	missing := false
-	return every(ctx, watchEvery, func(ctx context.Context) error {
-		return s.outlast(ctx, func(ctx context.Context) error {
-			err := s.watchTopics(ctx)
-			// The client would take minutes to notice a new topic.
-			wasMissing := missing
-			if missing = errors.Is(err, kerr.UnknownTopicOrPartition); missing || wasMissing {
-				s.client.ForceMetadataRefresh()
-			}
-			if isPermanent(err) {
-				return err
-			}
-			return cmp.Or(s.watchPositions(ctx), err)
-		})
-	})
-}
-
-func (s *session) watchTopics(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, leaveTime)
-	defer cancel()
-	topics, err := s.admin().ListTopics(ctx, s.kafka.Topics...)
-	if err != nil {
-		return fmt.Errorf("reach Kafka: %w", err)
-	}
-	ends, err := s.admin().ListCommittedOffsets(ctx, s.kafka.Topics...)
-	for _, p := range s.owned() {
-		if err := s.checkTopicID(new(p.started), topics[p.topic].ID); err != nil {
-			return Permanent(err)
-		}
-		if end, ok := ends.Lookup(p.topic, p.partition); ok && end.Err == nil {
-			p.end.Store(end.Offset)
-		}
-	}
-	for _, topic := range topics.Sorted() {
-		if topic.Err != nil {
-			return fmt.Errorf("wait for topic %s: %w", topic.Topic, topic.Err)
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("reach Kafka: %w", err)
-	}
-	return nil
-}
-
-func (s *session) watchPositions(ctx context.Context) error {
-	reached := map[place]int64{}
-	for _, p := range s.owned() {
-		reached[p.place] = p.next.Load()
-	}
-	stored, err := s.positions(ctx)
-	if err != nil {
-		return err
-	}
-	for at, next := range reached {
-		if position, ok := stored[at]; !ok || position.Next < next {
-			return Permanent(fmt.Errorf("%s/%d: %w back, as after a restore", at.topic, at.partition, inbox.ErrMoved))
-		}
-	}
-	return nil
 }

@@ -85,7 +85,8 @@ func (c *Consumer) connect(kafka *KafkaConfig) (check checker, err error) {
 // client returns a client with the defaults, then the user's options, then those that they may not change.
 func (k KafkaConfig) client(fixed ...kgo.Opt) (*kgo.Client, error) {
 	defaults := []kgo.Opt{
-		kgo.FetchMaxBytes(4 << 20), kgo.FetchMaxWait(time.Second), kgo.MetadataMinAge(watchEvery / 2),
+		kgo.FetchMaxBytes(2 << 20), kgo.FetchMaxPartitionBytes(256 << 10),
+		kgo.FetchMaxWait(time.Second), kgo.MetadataMinAge(watchEvery / 2),
 		// A killed member's partitions move soon. A mistaken eviction is harmless, since the database fences.
 		kgo.SessionTimeout(10 * time.Second), kgo.HeartbeatInterval(time.Second),
 	}

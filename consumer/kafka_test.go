@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
+	"runtime/pprof"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -284,6 +286,41 @@ func TestAbortedRecordsAreNotRead(t *testing.T) {
 	if s := c.Stats(); len(s.Refused) > 0 || s.Skipped > 0 {
 		t.Errorf("markers were counted: %+v", s)
 	}
+}
+
+func TestKafkasOffsetsCatchUpAfterACrashBeforeTheirCommit(t *testing.T) {
+	w := newTopic(t, 1)
+	w.publish(bookings(0, 5, 5)...)
+	w.exec("INSERT INTO postern.inbox_offset (consumer, topic, partition, next_offset) VALUES ($1, $2, 0, 5)", w.name, w.topic)
+	w.run(w.recorder(consumer.Config{}))
+	rig.Eventually(t, "Kafka's offsets follow", func() bool { return w.committedInKafka() == 5 })
+	w.expect(w.effects())
+}
+
+// It is not parallel, so that it can count goroutines.
+func TestAKafkaOutageIsReportedAndDelaysNoShutdown(t *testing.T) {
+	w := newWorld(t).withTopic(1)
+	w.publish(booking("e-1", "a"))
+	proxy := rig.NewProxy(t, w.brokers[0])
+	kafka := w.kafka()
+	kafka.Options = append(kafka.Options, kgo.RetryTimeout(100*time.Millisecond), kgo.Dialer(func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, proxy.Addr())
+	}))
+	c := w.recorder(consumer.Config{})
+	stop := w.background(func(ctx context.Context) error { return c.Run(ctx, kafka) })
+	w.settled()
+	proxy.Refuse()
+	w.awaitStats(c, "the pause", func(s consumer.Stats) bool { return s.Paused != "" })
+	w.publish(booking("e-2", "a"))
+	proxy.Heal()
+	w.await(w.effects, "e-1", "e-2")
+	proxy.BlackHole()
+	stop()
+	rig.Eventually(t, "Run has left no goroutine", func() bool {
+		var stacks strings.Builder
+		rig.Check(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1))
+		return !strings.Contains(stacks.String(), "postern/consumer.")
+	})
 }
 
 func TestRunNamesWhatIsMissing(t *testing.T) {

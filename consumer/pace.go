@@ -12,8 +12,6 @@ import (
 )
 
 const (
-	// maxBatchBytes bounds a batch of large records.
-	maxBatchBytes = 2 << 20
 	// firstBatchSize is the size of a transaction before the handlers' speed is known.
 	firstBatchSize = 64
 	// batchTime is what a transaction should take at most: it holds locks and delays a rebalance.

@@ -64,7 +64,7 @@ func (p *partition) spawn(ctx context.Context, work func(context.Context) error)
 
 func (p *partition) checkLoop(ctx context.Context) error {
 	for {
-		events, err := p.check(ctx, p.queue.take(ctx, max(p.s.config.BatchSize, minCheckedRun)))
+		events, err := p.check(ctx, p.queue.take(ctx, max(p.s.config.BatchSize, minCheckedRun), p.s.share()))
 		if err == nil {
 			err = p.send(ctx, batch{events: events})
 		}

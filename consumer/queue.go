@@ -54,10 +54,10 @@ func (q *recordQueue) add(records []*kgo.Record) {
 	q.added.raise()
 }
 
-// take waits for records and returns a batch of at most limit, or nil once ctx is done.
-func (q *recordQueue) take(ctx context.Context, limit int) []*kgo.Record {
+// take waits for records and returns at most limit of them, in about maxBytes, or nil once ctx is done.
+func (q *recordQueue) take(ctx context.Context, limit, maxBytes int) []*kgo.Record {
 	for {
-		if batch := q.takeReady(limit); len(batch) > 0 {
+		if batch := q.takeReady(limit, maxBytes); len(batch) > 0 {
 			return batch
 		}
 		select {
@@ -68,11 +68,11 @@ func (q *recordQueue) take(ctx context.Context, limit int) []*kgo.Record {
 	}
 }
 
-func (q *recordQueue) takeReady(limit int) []*kgo.Record {
+func (q *recordQueue) takeReady(limit, maxBytes int) []*kgo.Record {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	n, bytes := 0, 0
-	for ; n < min(limit, len(q.records)) && bytes < maxBatchBytes; n++ {
+	for ; n < min(limit, len(q.records)) && bytes < maxBytes; n++ {
 		bytes += recordBytes(q.records[n])
 	}
 	batch := append([]*kgo.Record(nil), q.records[:n]...)

@@ -16,7 +16,8 @@ import (
 
 const (
 	// queueBytes is what the partitions' queues share. Each may pass its share by one fetch.
-	queueBytes = 8 << 20
+	queueBytes    = 6 << 20
+	minShareBytes = 256 << 10
 	// roomPatience is how long a full partition may keep the others from being fetched.
 	roomPatience = 250 * time.Millisecond
 	// leaveTime bounds the last commit and the leaving of the group, which Kafka's outage would hang.
@@ -140,12 +141,19 @@ func (s *session) gap(topic string, partition int32, why string) error {
 func (s *session) awaitRoom(ctx context.Context, filled []*partition) {
 	patience, cancel := context.WithTimeout(ctx, roomPatience)
 	defer cancel()
-	share := queueBytes / max(1, len(s.owned()))
+	share := s.share()
 	for _, p := range filled {
 		which := map[string][]int32{p.topic: {p.partition}}
 		p.queue.awaitRoom(patience, share,
 			func() { s.client.PauseFetchPartitions(which) }, func() { s.client.ResumeFetchPartitions(which) })
 	}
+}
+
+// share is the bytes that one partition may queue, and have in one batch.
+func (s *session) share() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return max(queueBytes/max(1, len(s.partitions)), minShareBytes)
 }
 
 func (s *session) owned() []*partition {

@@ -11,7 +11,7 @@ CREATE TABLE IF NOT EXISTS postern.inbox (
     fingerprint  bytea NOT NULL,
     reply_status smallint,
     reply_body   bytea,
-    PRIMARY KEY (consumer, producer, id)
+    PRIMARY KEY (id, producer, consumer) -- id first: most comparisons end there
 );
 
 -- The latest event time that was pruned: up to there, the inbox cannot tell new from repeated.
