@@ -9,8 +9,8 @@ import (
 	"github.com/postern/postern/consumer"
 	"github.com/postern/postern/internal/cli"
 	"github.com/postern/postern/internal/connect"
-	"github.com/postern/postern/internal/keys"
 	"github.com/postern/postern/internal/webhook"
+	"github.com/postern/postern/relay"
 )
 
 type webhookCmd struct {
@@ -19,7 +19,7 @@ type webhookCmd struct {
 	Registry connect.Registry `embed:""`
 
 	Source      string        `required:"" placeholder:"NAME" help:"Producer whose events to send. Any other's are skipped."`
-	SigningKey  string        `required:"" placeholder:"FILE" help:"The webhook's own private key, made for --source."`
+	SigningKey  string        `required:"" placeholder:"FILE" help:"The webhook's own private key, made for --source. A replaced file applies without a restart."`
 	Trust       string        `required:"" placeholder:"FILE" help:"Trust file that lists the relay's key."`
 	Topics      []string      `name:"topic" required:"" placeholder:"TOPIC" help:"Topics to read."`
 	Endpoints   []string      `name:"endpoint" required:"" placeholder:"NAME=URL" help:"Receivers. Progress is kept under NAME, and a new name starts at the earliest event."`
@@ -69,9 +69,12 @@ func (c *webhookCmd) config(ctx context.Context, log *slog.Logger) (config webho
 	if config.TLS, err = c.TLS.Config("--endpoint-"); err != nil {
 		return config, err
 	}
-	if config.Key, err = keys.Load(c.SigningKey); err != nil {
+	key, err := relay.LoadKeyFile(c.SigningKey, c.Source)
+	if err != nil {
 		return config, err
 	}
+	config.Key = key.Key
+	go key.Follow(ctx, log)
 	config.Trust, err = consumer.LoadTrust(c.Trust)
 	return config, err
 }

@@ -24,7 +24,7 @@ func TestWebhookChecksItsFlagsServesMetricsAndDrains(t *testing.T) {
 		"--endpoint " + url + "?a=b":                   "NAME=URL",
 		"--endpoint a=u:s3cret@host":                   "not a valid address",
 		"--endpoint a=" + url + " --endpoint a=" + url: "two endpoints",
-		"--endpoint a=" + url + " --source other":      "was made for",
+		"--endpoint a=" + url + " --source other":      "is a key for",
 		"--endpoint a=" + url:                          "postern migrate --for consumer",
 	} {
 		if got := rig.Run(t, command("webhook "+args)); got.Code == 0 || !strings.Contains(got.Stderr, want) || strings.Contains(got.Stderr, "s3cret") {

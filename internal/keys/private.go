@@ -63,7 +63,10 @@ func Load(file string) (*Private, error) {
 
 func parse(text []byte) (*Private, error) {
 	var stored privateJWK
-	if json.Unmarshal(text, &stored) != nil {
+	err := json.Unmarshal(text, &stored)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, fmt.Errorf("not a JSON Web Key: the JSON breaks at byte %d; make a key with `postern keys new`", syntax.Offset)
+	} else if err != nil {
 		return nil, errors.New("not a JSON Web Key; make one with `postern keys new`")
 	}
 	public, err := stored.PublicKey()

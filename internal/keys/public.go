@@ -2,6 +2,7 @@
 package keys
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"encoding/base64"
 	"encoding/json"
@@ -43,8 +44,8 @@ type Time struct{ time.Time }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (t *Time) UnmarshalText(text []byte) error {
-	if t.Time.UnmarshalText(text) != nil {
-		return fmt.Errorf("%q is not a time with a zone, such as 2027-03-01T00:00:00Z", text)
+	if t.Time.UnmarshalText(bytes.Replace(text, []byte(" "), []byte("T"), 1)) != nil {
+		return fmt.Errorf("%q is not an RFC 3339 time with a zone, such as 2027-03-01T00:00:00Z", text)
 	}
 	return nil
 }
@@ -56,7 +57,7 @@ func (k JWK) PublicKey() (ed25519.PublicKey, error) {
 	case k.ID == "":
 		return nil, errors.New(`a key has no "kid"`)
 	case k.Type != keyType || k.Curve != curve:
-		return nil, fmt.Errorf(`key %q: only "kty": "OKP" with "crv": "Ed25519" is supported`, k.ID)
+		return nil, fmt.Errorf(`key %q: "kty" is %+.20q and "crv" is %+.20q, but only "OKP" with "Ed25519" is supported`, k.ID, k.Type, k.Curve)
 	case err != nil || len(public) != ed25519.PublicKeySize:
 		return nil, fmt.Errorf(`key %q: "x" must be 32 bytes in base64url without padding`, k.ID)
 	case !k.NotAfter.IsZero() && k.NotAfter.Before(k.NotBefore.Time):

@@ -17,7 +17,7 @@ import (
 	"github.com/postern/postern/internal/keys"
 )
 
-// AnyType, in a producer's types, permits them all.
+// AnyType permits every type when it stands in a producer's types.
 const AnyType = "*"
 
 // document is a trust file.
@@ -74,6 +74,7 @@ var (
 // explain puts the decoder's errors in the file's terms in place of Go's.
 func explain(err error) string {
 	text := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:\n  ")
+	text = strings.Replace(text, "cannot start any token", "cannot start a YAML token, such as a tab or a backtick", 1)
 	text = unknownField.ReplaceAllStringFunc(text, func(found string) string {
 		m := unknownField.FindStringSubmatch(found)
 		if m[1] == "d" {
@@ -111,7 +112,7 @@ func (e entry) check(name string) error {
 			return err
 		}
 		if key.Source != "" && key.Source != name {
-			return fmt.Errorf("key %q was made for %q", key.ID, key.Source)
+			return fmt.Errorf("key %q was made for %+q, not for %+q", key.ID, key.Source, name)
 		}
 		if slices.ContainsFunc(e.Keys[:i], func(other keys.JWK) bool { return other.ID == key.ID }) {
 			return fmt.Errorf("key %q is listed twice", key.ID)

@@ -28,7 +28,8 @@ func TestMistakesAreExplained(t *testing.T) {
 		orders("keys: [" + key + ", d: secret}]"):               "private key",
 		orders("keys: [" + key + ", revokd: true}]"):            `unknown field "revokd"`,
 		orders("keys: [" + key + "}, " + key + "}]"):            "listed twice",
-		orders("keys: [" + key + ", not_after: 2027-01-01}]"):   "not a time with a zone",
+		orders("keys: [" + key + ", not_after: 2027-01-01}]"):   "time with a zone",
+		"producers:\n\torders: {}":                              "a tab",
 		orders("keys: [{kty: RSA, kid: r}]"):                    "only",
 		orders("jwks: 'http://keys.example/'"):                  "https",
 		orders("jwks: 'http://localhost.example/'"):             "https",
@@ -50,6 +51,16 @@ func TestFilesAsWindowsSavesThem(t *testing.T) {
 	for _, saved := range []string{"\ufeff" + text, string(utf16)} {
 		if refusal := load(t, "%s", saved).Permit("señal", "A"); refusal != nil {
 			t.Error(refusal)
+		}
+	}
+}
+
+func TestValidityInEachSpelling(t *testing.T) {
+	key := strings.TrimSuffix(asJSON(keys.New("orders").Public()), "}")
+	for _, text := range []string{`2026-09-24T12:00:00Z`, `2026-09-24 12:00:00Z`, `"2026-09-24T17:30:00+05:30"`} {
+		d, err := parseDocument([]byte("producers: {orders: {types: [], keys: [" + key + ", not_after: " + text + "}]}}"))
+		if err != nil || !d.Producers["orders"].Keys[0].NotAfter.Equal(noon) {
+			t.Errorf("%s gave %+v, %v", text, d, err)
 		}
 	}
 }

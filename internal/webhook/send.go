@@ -47,7 +47,7 @@ func (e *endpoint) send(ctx context.Context, m *message) error {
 	event := httpsig.Event{Key: m.Key, Meta: envelope.Meta{
 		ID: m.ID, Source: m.Producer, Type: m.Type, Version: m.Version, Time: m.Time, Fingerprint: m.Fingerprint,
 	}}
-	if err := httpsig.Sign(req, body, event, e.config.Key, time.Now()); err != nil {
+	if err := httpsig.Sign(req, body, event, e.config.Key(), time.Now()); err != nil {
 		return err
 	}
 	span := e.continueTrace(req, m)

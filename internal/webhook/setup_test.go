@@ -64,8 +64,9 @@ func newFixture(t testing.TB) *fixture {
 	}
 	trusted, err := consumer.LoadTrust(file)
 	rig.Check(t, err)
+	key := keys.New(source)
 	f.config = Config{
-		Source: source, Key: keys.New(source), Trust: trusted, Topics: []string{topic}, Timeout: rig.Patience,
+		Source: source, Key: func() *keys.Private { return key }, Trust: trusted, Topics: []string{topic}, Timeout: rig.Patience,
 		Kafka: consumer.KafkaConfig{Brokers: rig.Brokers(t), Registry: registryURL}, Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	}
 	return f

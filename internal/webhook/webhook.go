@@ -26,9 +26,9 @@ import (
 
 // Config describes a webhook. A field that has a default takes it when zero.
 type Config struct {
-	Source    string          // the producer whose events are sent; any other's are skipped
-	Key       *keys.Private   // signs the callbacks
-	Trust     *consumer.Trust // verifies the records
+	Source    string               // the producer whose events are sent; any other's are skipped
+	Key       func() *keys.Private // gives the key to sign each callback with
+	Trust     *consumer.Trust      // verifies the records
 	Topics    []string
 	Types     []string // by default, all
 	Endpoints []Endpoint
@@ -93,8 +93,6 @@ func (c *Config) check() error {
 	switch {
 	case c.Source == "" || c.Key == nil || len(c.Topics) == 0 || len(c.Endpoints) == 0:
 		return errors.New("a webhook needs a source, a signing key, a topic and an endpoint")
-	case c.Key.Source != "" && c.Key.Source != c.Source:
-		return fmt.Errorf("the signing key was made for %q, but the source is %q", c.Key.Source, c.Source)
 	case c.Concurrency < 0 || c.Timeout < 0 || c.Attempts < 0:
 		return errors.New("a webhook's concurrency, timeout and attempts cannot be negative")
 	}

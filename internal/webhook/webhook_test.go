@@ -51,7 +51,7 @@ func TestSendsOnlyItsOwnProducersVerifiedEvents(t *testing.T) {
 	}
 	signature, err := httpsig.Parse(traced.req.Header)
 	rig.Check(t, err)
-	public, _ := f.config.Key.Public().PublicKey()
+	public, _ := f.config.Key().Public().PublicKey()
 	target, _ := url.Parse(f.config.Endpoints[0].URL)
 	rig.Check(t, signature.Verify(public, traced.req, target, traced.body))
 }
