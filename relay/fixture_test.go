@@ -182,9 +182,9 @@ func (f *fixture) publish(ids ...string) {
 // fill writes the ids from..to over 100 keys, in transactions of the given size, and returns them.
 func (f *fixture) fill(from, to, size int) (ids []string) {
 	f.Helper()
-	f.exec(fmt.Sprintf(`DO $$ BEGIN FOR first IN %d..%d BY %d LOOP
+	f.exec(fmt.Sprintf(`DO $$ BEGIN FOR low IN %d..%d BY %d LOOP
 		`+insertInto+`SELECT n, 'clock', n %% 100, 'Tick', json_build_object('n', n, 'note', repeat('x', 200))
-		FROM generate_series(first, least(first + %[3]d - 1, %[2]d)) n; COMMIT; END LOOP; END $$`, from, to, size))
+		FROM generate_series(low, least(low + %[3]d - 1, %[2]d)) n; COMMIT; END LOOP; END $$`, from, to, size))
 	for n := from; n <= to; n++ {
 		ids = append(ids, fmt.Sprint(n))
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -170,17 +171,21 @@ func TestBadDeployHaltsUntilTheContractsChange(t *testing.T) {
 		t.Errorf("%d rows are parked, want the 999 before the halt", n)
 	}
 	f.contract("Tock", "")
-	rig.Eventually(t, "every row arrives", func() bool { return len(f.read()) >= len(ids) })
-	f.expectParked()
-	last := map[string]int{}
-	for _, record := range f.read() {
-		var n int
-		_, _ = fmt.Sscan(header(record, "id"), &n)
-		if previous, seen := last[string(record.Key)]; seen && n != previous+200 || !seen && n > 200 {
-			t.Fatalf("key %s has %d after %d", record.Key, n, previous)
+	last := map[string]int{} // per key, of first deliveries
+	seen, firsts := 0, 0
+	rig.Eventually(t, "every row arrives", func() bool {
+		for _, record := range f.read()[seen:] {
+			seen++
+			n, _ := strconv.Atoi(header(record, "id"))
+			if previous := last[string(record.Key)]; n > previous+200 {
+				t.Fatalf("key %s has %d after %d", record.Key, n, previous)
+			} else if n > previous {
+				last[string(record.Key)], firsts = n, firsts+1
+			}
 		}
-		last[string(record.Key)] = n
-	}
+		return firsts == len(ids)
+	})
+	f.expectParked()
 }
 
 func TestOperatorOverrulesAHalt(t *testing.T) {

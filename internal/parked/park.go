@@ -20,7 +20,7 @@ func (o Owner) Park(ctx context.Context, db DB, events []Event) (int64, error) {
 			$10::bigint[], $11::text[], $12::text[], $13::text[], $14::bytea[], $15::bytea[]) WITH ORDINALITY
 			AS e(ref, state, holds, topic, key, producer, id, type, version, code, reason, revision, payload, origin, n)
 		ORDER BY n
-		ON CONFLICT (owner, ref) DO NOTHING`, string(o),
+		ON CONFLICT (ref, owner) DO NOTHING`, string(o),
 		column(events, func(e *Event) []byte { return e.Ref[:] }),
 		column(events, func(e *Event) string { return string(e.State) }),
 		column(events, func(e *Event) bool { return e.Holds && e.Key != nil }),
@@ -57,24 +57,12 @@ func (o Owner) Exclude(ctx context.Context, tx pgx.Tx) error {
 
 // Held returns those of the keys that an open event holds back.
 func (o Owner) Held(ctx context.Context, db DB, keys []Key) (map[Key]bool, error) {
-	// LATERAL with LIMIT keeps this to one index probe per key, whatever the statistics say.
-	rows, _ := db.Query(ctx, `
-		SELECT n FROM unnest($2::text[], $3::bytea[]) WITH ORDINALITY AS k(topic, key, n), LATERAL (
-			SELECT FROM postern.parked p
-			WHERE owner = $1 AND holds AND key_hash = sha256(k.key) AND `+isOpen+` AND p.topic IN (k.topic, '')
-			LIMIT 1) holder`, string(o),
-		column(keys, func(k *Key) string { return storable(k.Topic) }),
-		column(keys, func(k *Key) []byte { return []byte(k.Key) }))
-	held := map[Key]bool{}
-	var n int
-	_, err := pgx.ForEachRow(rows, []any{&n}, func() error {
-		held[keys[n-1]] = true
-		return nil
-	})
-	if err != nil {
-		return nil, fmt.Errorf("look up held keys: %w", err)
+	first, err := o.firstHolders(ctx, db, keys, Failed, Waiting, Retry, Discard)
+	held := make(map[Key]bool, len(first))
+	for key := range first {
+		held[key] = true
 	}
-	return held, nil
+	return held, err
 }
 
 // Memory is what the store knows of an event that arrives again.
@@ -85,17 +73,13 @@ type Memory struct {
 
 // Recall returns what is stored under each of the refs that is known.
 func (o Owner) Recall(ctx context.Context, db DB, refs []Ref) (map[Ref]Memory, error) {
-	rows, _ := db.Query(ctx, `
-		SELECT r.ref, p.* FROM unnest($2::bytea[]) AS r(ref), LATERAL (
-			SELECT state, CASE state WHEN 'corrected' THEN correction END FROM postern.parked
-			WHERE owner = $1 AND ref = r.ref LIMIT 1) p`, string(o), column(refs, func(r *Ref) []byte { return r[:] }))
 	known := map[Ref]Memory{}
 	var ref []byte
 	var memory Memory
-	_, err := pgx.ForEachRow(rows, []any{&ref, &memory.State, &memory.Correction}, func() error {
-		known[Ref(ref)] = memory
-		return nil
-	})
+	err := indexed(ctx, db, each(func() { known[Ref(ref)] = memory }, &ref, &memory.State, &memory.Correction), `
+		SELECT r.ref, p.* FROM unnest($2::bytea[]) AS r(ref), LATERAL (
+			SELECT state, CASE state WHEN 'corrected' THEN correction END FROM postern.parked
+			WHERE owner = $1 AND ref = r.ref LIMIT 1) p`, string(o), column(refs, func(r *Ref) []byte { return r[:] }))
 	if err != nil {
 		return nil, fmt.Errorf("look up parked events: %w", err)
 	}

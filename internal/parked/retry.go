@@ -1,16 +1,17 @@
 package parked
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
 )
 
 // dueBytes bounds the payloads that one call of Due returns, beyond the first.
 const dueBytes = 4 << 20
-
-// overlaps is true where the event e could hold back the event p.
-const overlaps = `e.owner = p.owner AND e.holds AND e.key_hash = p.key_hash AND e.seq < p.seq
-	AND (e.topic IN (p.topic, '') OR p.topic = '')`
 
 // AnyDue reports whether an event is marked Retry or Discard.
 func (o Owner) AnyDue(ctx context.Context, db DB) (due bool, err error) {
@@ -23,29 +24,41 @@ func (o Owner) AnyDue(ctx context.Context, db DB) (due bool, err error) {
 // One that is marked Retry but stands behind an unmarked event of its key is put back to Waiting and
 // left out, so an empty result does not mean that nothing is due: ask AnyDue.
 func (o Owner) Due(ctx context.Context, db DB, limit int) ([]Event, error) {
-	events, err := queryEvents(ctx, db, `
+	var marked []Event
+	err := indexed(ctx, db, func(rows pgx.Rows) (err error) {
+		marked, err = pgx.CollectRows(rows, scanEvent)
+		return err
+	}, `
 		WITH marked AS (
-			(SELECT seq FROM postern.parked WHERE owner = $1 AND state = 'retry' ORDER BY seq LIMIT $2)
-			UNION ALL
-			(SELECT seq FROM postern.parked WHERE owner = $1 AND state = 'discard' ORDER BY seq LIMIT $2)
-			ORDER BY seq LIMIT $2
-		), locked AS (
-			SELECT seq, coalesce(octet_length(payload), 0) AS bytes, state = 'retry' AND holds AND (
-				SELECT true FROM postern.parked e WHERE `+overlaps+` AND e.state IN ('failed', 'waiting') LIMIT 1
-			) IS NOT NULL AS blocked
-			FROM postern.parked p WHERE seq = ANY (ARRAY(SELECT seq FROM marked)) FOR UPDATE OF p
-		), put_back AS (
-			UPDATE postern.parked SET state = 'waiting' WHERE seq = ANY (ARRAY(SELECT seq FROM locked WHERE blocked))
-		), sized AS (
-			SELECT seq, sum(bytes) OVER (ORDER BY seq) - bytes AS before FROM locked WHERE NOT blocked
-		)
+			SELECT seq, sum(bytes) OVER (ORDER BY seq) - bytes AS before
+			FROM unnest('{retry,discard}'::text[]) AS mark, LATERAL (
+				SELECT seq, coalesce(octet_length(payload), 0) AS bytes FROM postern.parked
+				WHERE owner = $1 AND state BETWEEN mark AND mark AND `+isOpen+` ORDER BY state, seq LIMIT $2) p
+			ORDER BY seq LIMIT $2)
 		SELECT `+whole+` FROM postern.parked
-		WHERE seq = ANY (ARRAY(SELECT seq FROM sized WHERE before < $3)) ORDER BY seq FOR UPDATE`, string(o), limit, dueBytes)
+		WHERE seq = ANY (ARRAY(SELECT seq FROM marked WHERE before < $3)) ORDER BY seq FOR UPDATE`, string(o), limit, dueBytes)
 	if err != nil {
 		return nil, fmt.Errorf("read events to retry: %w", err)
 	}
-	return events, nil
+	first, err := o.firstHolders(ctx, db, column(marked, (*Event).holdKey), Failed, Waiting)
+	if err != nil {
+		return nil, err
+	}
+	var blocked []int64
+	due := slices.DeleteFunc(marked, func(e Event) bool {
+		holder, held := first[e.holdKey()]
+		if held = held && holder < e.Seq && e.Holds && e.State == Retry; held {
+			blocked = append(blocked, e.Seq)
+		}
+		return held
+	})
+	if len(blocked) > 0 {
+		err = indexed(ctx, db, nil, "UPDATE postern.parked SET state = 'waiting' WHERE seq = ANY($1::bigint[])", blocked)
+	}
+	return due, err
 }
+
+func (e *Event) holdKey() Key { return Key{e.Topic, string(e.Key)} }
 
 // Gone is the state to Settle an event with when nothing need be remembered of it.
 const Gone State = ""
@@ -63,13 +76,13 @@ func (o Owner) Settle(ctx context.Context, db DB, events []Event) error {
 			kept = append(kept, e)
 		}
 	}
-	_, err := db.Exec(ctx, `
-		WITH gone AS (DELETE FROM postern.parked WHERE owner = $1 AND seq = ANY($2::bigint[]))
+	err := indexed(ctx, db, nil, `
+		WITH gone AS (DELETE FROM postern.parked WHERE seq = ANY($1::bigint[]))
 		UPDATE postern.parked p SET state = e.state, holds = e.holds, topic = e.topic, code = e.code, reason = e.reason,
 			revision = e.revision, attempts = attempts + (e.state = 'failed')::int, changed_at = now()
-		FROM unnest($3::bigint[], $4::text[], $5::bool[], $6::text[], $7::text[], $8::text[], $9::text[])
+		FROM unnest($2::bigint[], $3::text[], $4::bool[], $5::text[], $6::text[], $7::text[], $8::text[])
 			AS e(seq, state, holds, topic, code, reason, revision)
-		WHERE p.seq = ANY($3::bigint[]) AND p.seq = e.seq AND p.owner = $1`, string(o), gone,
+		WHERE p.seq = e.seq`, gone,
 		column(kept, func(e *Event) int64 { return e.Seq }),
 		column(kept, func(e *Event) string { return string(e.State) }),
 		column(kept, func(e *Event) bool { return e.Holds && e.Key != nil }),
@@ -86,16 +99,27 @@ func (o Owner) Settle(ctx context.Context, db DB, events []Event) error {
 	return nil
 }
 
+// release marks the waiting events of these keys that no failed one stands before.
 func (o Owner) release(ctx context.Context, db DB, keys [][]byte) error {
-	// OFFSET 0 keeps the planner to index probes by key: this table's statistics are usually stale.
-	_, err := db.Exec(ctx, `
-		UPDATE postern.parked SET state = 'retry' WHERE state = 'waiting' AND seq = ANY (ARRAY(
-			SELECT free.seq FROM (SELECT DISTINCT key FROM unnest($2::bytea[]) AS key) k, LATERAL (
-				SELECT seq FROM postern.parked p
-				WHERE owner = $1 AND holds AND key_hash = sha256(k.key) AND state = 'waiting'
-					AND (SELECT true FROM postern.parked e WHERE `+overlaps+` AND e.state = 'failed' LIMIT 1) IS NULL
-				OFFSET 0) free))`, string(o), keys)
-	return err
+	var waiting []Key
+	var topic string
+	var key []byte
+	err := indexed(ctx, db, each(func() { waiting = append(waiting, Key{topic, string(key)}) }, &topic, &key), `
+		SELECT DISTINCT p.topic, k.key FROM (SELECT DISTINCT unnest($2::bytea[]) AS key) k, LATERAL (
+			SELECT topic `+ofKey+` AND state = 'waiting' `+inKeyOrder+` OFFSET 0) p`, string(o), keys)
+	if err != nil || len(waiting) == 0 {
+		return err
+	}
+	first, err := o.firstHolders(ctx, db, waiting, Failed)
+	if err != nil {
+		return err
+	}
+	return indexed(ctx, db, nil, `
+		UPDATE postern.parked SET state = CASE state WHEN 'waiting' THEN 'retry' ELSE state END WHERE seq = ANY (ARRAY(
+			SELECT p.seq FROM unnest($2::text[], $3::bytea[], $4::bigint[]) AS k(topic, key, before), LATERAL (
+				SELECT seq `+ofKey+` AND state = 'waiting' AND topic = k.topic AND seq < k.before `+inKeyOrder+` OFFSET 0) p))`,
+		string(o), column(waiting, func(k *Key) string { return k.Topic }), column(waiting, func(k *Key) []byte { return []byte(k.Key) }),
+		column(waiting, func(k *Key) int64 { return cmp.Or(first[*k], math.MaxInt64) }))
 }
 
 // RetryRevised marks the events that failed under other contracts than these, and returns their number.

@@ -22,10 +22,11 @@ CREATE TABLE IF NOT EXISTS postern.parked (
     attempts   integer NOT NULL DEFAULT 1,
     parked_at  timestamptz NOT NULL DEFAULT now(),
     changed_at timestamptz NOT NULL DEFAULT now(),
-    UNIQUE (owner, ref)
+    UNIQUE (ref, owner)
 );
-CREATE INDEX IF NOT EXISTS parked_by_key ON postern.parked (owner, key_hash, state, seq) WHERE holds;
-CREATE INDEX IF NOT EXISTS parked_by_state ON postern.parked (owner, state, seq);
+CREATE INDEX IF NOT EXISTS parked_by_key ON postern.parked (owner, state, key_hash, seq) WHERE holds;
+CREATE INDEX IF NOT EXISTS parked_by_state ON postern.parked (owner, state, seq)
+    WHERE state IN ('failed', 'waiting', 'retry', 'discard');
 
 -- Who retried, corrected, discarded or erased what. It holds no keys or payloads.
 CREATE TABLE IF NOT EXISTS postern.parked_actions (
