@@ -122,7 +122,7 @@ func recordOf(row *parked.Event) *kgo.Record {
 }
 
 // report counts and logs the events of a committed transaction. A forger cannot fill the log: of
-// unverified records, only the samples are logged.
+// unverified records, only the samples are logged, and cut short.
 func (c *Consumer) report(events []*event) {
 	c.stats.count(events...)
 	n := 0
@@ -135,7 +135,7 @@ func (c *Consumer) report(events []*event) {
 		}
 		if n++; n <= maxLogged {
 			c.log.Warn("refused an event", "code", e.verdict.code, "reason", e.verdict.reason, "parked", e.stored(),
-				"id", e.ID, "type", e.Type, "topic", e.Topic, "partition", e.Partition, "offset", e.Offset)
+				"id", fmt.Sprintf("%.200s", e.ID), "type", fmt.Sprintf("%.200s", e.Type), "topic", e.Topic, "partition", e.Partition, "offset", e.Offset)
 		}
 	}
 	if n > maxLogged {

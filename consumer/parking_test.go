@@ -190,7 +190,7 @@ func TestADiscardClaimsTheIDAndReleasesTheKey(t *testing.T) {
 func TestRetriesKeepOrderWithManyWaitingWhileMoreArrive(t *testing.T) {
 	w := newTopic(t, 3)
 	const keys, n = 20, 6000
-	var isBroken = broken()
+	isBroken := broken()
 	start := func() {
 		c := w.consumer(consumer.Config{})
 		consumer.HandleBatch(c, func(ctx context.Context, tx pgx.Tx, ms []booked) error {

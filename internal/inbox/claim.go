@@ -48,6 +48,7 @@ type Reply struct {
 // Verdict is the inbox's answer to a claim.
 type Verdict int
 
+// The verdicts.
 const (
 	New       Verdict = iota // not seen before
 	Stale                    // unknown, but as old as what was pruned, so it may have been applied
