@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,12 +33,18 @@ func (c *schemasCheckCmd) Run(ctx context.Context, out cli.Output) error {
 		return errors.Join(err, c.Report.invalid(out, c.Dir, err))
 	}
 	findings := evolve.Versions(set.All())
+	foundIn := map[[3]string]string{} // so that a change which several baselines show is reported once
 	for _, against := range c.Against {
 		changes, err := c.Baseline.changes(ctx, against, c.Dir, set)
 		if err != nil {
 			return err
 		}
-		findings = append(findings, changes...)
+		for _, change := range evolve.Only(changes, evolve.Breaking, evolve.Warning) {
+			key := [3]string{change.File, change.Field, change.Rule + string(change.Severity)}
+			if foundIn[key] = cmp.Or(foundIn[key], against); foundIn[key] == against {
+				findings = append(findings, change)
+			}
+		}
 	}
 	for _, one := range set.All() {
 		findings = append(findings, evolve.InFile(one.File, evolve.Lint(one.Schema))...)

@@ -90,7 +90,11 @@ func TestSchemasCheckJudgesEveryChangeAgainstEveryBaseline(t *testing.T) {
 		}
 	}
 	for _, args := range [][]string{
-		{"check", "--against", released}, {"check", "--against", "HEAD"}, {"check", "--against", registry}, {"register", "--registry", registry},
+		{"check", "--against", released},
+		{"check", "--against", "HEAD"},
+		{"check", "--against", registry},
+		{"check", "--against", "HEAD", "--against", registry},
+		{"register", "--registry", registry},
 	} {
 		got := map[string]string{}
 		for _, f := range schemasFindings(t, schemasRun(t, 1, "breaking changes", append(args, dir, "--json")...)) {

@@ -155,3 +155,15 @@ func TestLint(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkWideUnion(b *testing.B) {
+	branches := make([]string, 10_000)
+	for i := range branches {
+		branches[i] = fmt.Sprintf(`{"type":"fixed","name":"a.F%d","size":1}`, i)
+	}
+	text := "[" + strings.Join(branches, ",") + "]"
+	reader, writer := parse(b, text), parse(b, text)
+	for b.Loop() {
+		evolve.Mismatches(reader, writer)
+	}
+}

@@ -76,8 +76,10 @@ func (r resolver) step(reader, writer *avro.Schema) (own []Mismatch, parts []par
 	}
 	switch {
 	case reader.Kind == avro.Union:
+		named := branchesByName(reader)
 		for _, written := range branches(writer) {
-			if !slices.ContainsFunc(reader.Branches, func(b *avro.Schema) bool { return mayRead(b, written) && r.reads(b, written) }) {
+			reads := func(b *avro.Schema) bool { return mayRead(b, written) && r.reads(b, written) }
+			if !slices.ContainsFunc(named[written.FullName()], reads) && !slices.ContainsFunc(named[written.Name], reads) {
 				refuse("MISSING_UNION_BRANCH", "no branch of the reader's union can read %s", written.Label())
 			}
 		}
@@ -114,6 +116,18 @@ func (r resolver) step(reader, writer *avro.Schema) (own []Mismatch, parts []par
 	default:
 	}
 	return own, parts
+}
+
+// branchesByName lists a union's branches under each name that they answer to, and the unnamed ones under "",
+// so that a wide union is not searched once for each branch.
+func branchesByName(union *avro.Schema) map[string][]*avro.Schema {
+	named := map[string][]*avro.Schema{}
+	for _, branch := range union.Branches {
+		for _, name := range slices.Compact(append([]string{branch.Name, branch.FullName()}, branch.Aliases...)) {
+			named[name] = append(named[name], branch)
+		}
+	}
+	return named
 }
 
 // mayRead compares kinds and names alone.

@@ -201,6 +201,28 @@ func TestCredentialsThatMayNotSetALevel(t *testing.T) {
 	f.wantLevel(f.register(edited(t), "t").Subject, "BACKWARD")
 }
 
+func TestARegistryThatNeedsTheSubjectBeforeItsLevel(t *testing.T) {
+	f := newFixture(t, plain)
+	f.become(func(r *http.Request, next func(*http.Request) reply) reply {
+		if names, _ := f.admin.Subjects(r.Context()); at(r, "PUT", "/config") && len(names) == 0 {
+			return failure(40401)
+		}
+		return next(r)
+	})
+	f.wantLevel(f.register(edited(t), "t").Subject, "FULL_TRANSITIVE")
+}
+
+func TestTheLoserOfARaceThatAvroAllowsIsRefused(t *testing.T) {
+	f, rival := newFixture(t, plain), edited(t, "millis", "micros").Text
+	f.become(func(r *http.Request, next func(*http.Request) reply) reply {
+		if at(r, "POST", "/subjects/") {
+			f.put("t-shop.Placed", rival)
+		}
+		return next(r)
+	})
+	f.wantRefusal(edited(t), "t", true, "from timestamp-micros to timestamp-millis")
+}
+
 func TestCheck(t *testing.T) {
 	f := newFixture(t, plain)
 	f.register(edited(t), "t")

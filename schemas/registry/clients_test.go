@@ -72,7 +72,9 @@ func TestConflictingRegistrationsThroughTwoInstances(t *testing.T) {
 	for i := range clients { // first starts race too
 		group.Go(func() { clients[i] = franz(t, registrytest.Serve(t, registrytest.Handler(t, database))) })
 	}
-	group.Wait()
+	if group.Wait(); t.Failed() {
+		return
+	}
 	for round := range 20 {
 		subject, errs := fmt.Sprint("s", round), make([]error, 6)
 		for i := range errs {
