@@ -5,14 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"strconv"
 	"time"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/postern/postern/internal/display"
 	"github.com/postern/postern/internal/envelope"
 	"github.com/postern/postern/internal/seal"
 	"github.com/postern/postern/internal/subjects"
@@ -75,7 +73,7 @@ func (p Printer) Line(ctx context.Context, r *kgo.Record) ([]byte, error) {
 	encoder := json.NewEncoder(&b)
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(l)
-	return printable(b.Bytes()), err
+	return display.JSON(b.Bytes()), err
 }
 
 func (p Printer) judge(ctx context.Context, r *kgo.Record, eventType string, signed bool) (verdict, reason string) {
@@ -120,23 +118,4 @@ func (p Printer) decode(ctx context.Context, l *line, value []byte, headers []kg
 		l.Raw, l.DataError = value, err.Error()
 	}
 	return nil
-}
-
-// printable escapes what JSON allows in a string but a terminal would act on.
-func printable(text []byte) []byte {
-	hidden := func(r rune) bool { return r > '~' && !strconv.IsGraphic(r) }
-	if !bytes.ContainsFunc(text, hidden) {
-		return text
-	}
-	var b []byte
-	for _, r := range string(text) {
-		if !hidden(r) {
-			b = utf8.AppendRune(b, r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			b = fmt.Appendf(b, `\u%04x`, unit)
-		}
-	}
-	return b
 }
