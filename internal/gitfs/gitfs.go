@@ -9,11 +9,12 @@ import (
 	"io/fs"
 	"os/exec"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"testing/fstest"
 )
+
+const symlinkMode = "120000"
 
 // Read returns the files with an extension that dir held at ref, and none if dir was not there yet. A ref of the form
 // REF:PATH names the folder itself, from the repository's root. Unlike `git archive`, it ignores export-ignore.
@@ -34,16 +35,23 @@ func Read(ctx context.Context, dir, ref, extension string) (fs.FS, error) {
 		folder = strings.TrimSuffix(string(prefix), "\n")
 	}
 	root, folder := string(bytes.TrimSpace(tree)), path.Clean(folder)
-	listing, err := git(ctx, dir, "", "--literal-pathspecs", "ls-tree", "-r", "-z", "--name-only", "--full-tree", root, "--", folder+"/")
+	listing, err := git(ctx, dir, "", "--literal-pathspecs", "ls-tree", "-r", "-z", "--full-tree", root, "--", folder+"/")
 	if err != nil {
 		return nil, err
 	}
-	names := slices.DeleteFunc(strings.Split(string(listing), "\x00"), func(name string) bool {
-		return !strings.EqualFold(path.Ext(name), extension)
-	})
+	var names []string
 	var request strings.Builder
-	for _, name := range names {
-		request.WriteString(root + ":" + name + "\n")
+	for entry := range strings.SplitSeq(string(listing), "\x00") {
+		about, name, _ := strings.Cut(entry, "\t") // MODE TYPE OBJECT, then the path
+		if !strings.EqualFold(path.Ext(name), extension) {
+			continue
+		}
+		object := about[strings.LastIndexByte(about, ' ')+1:]
+		if strings.HasPrefix(about, symlinkMode) { // git follows a link only by its path, which costs a search
+			object = root + ":" + name
+		}
+		names = append(names, name)
+		request.WriteString(object + "\n")
 	}
 	contents, err := git(ctx, dir, request.String(), "cat-file", "--batch=blob %(objectsize)", "--follow-symlinks")
 	if err != nil {
