@@ -25,6 +25,8 @@ type relayCmd struct {
 	Unsigned   bool   `help:"Send records with no signature."`
 	Listen     string `placeholder:"HOST:PORT" help:"Serve /metrics, /healthz and /readyz here."`
 
+	DebeziumConfig string `placeholder:"FILE" help:"Stand in for the Debezium outbox connector that this JSON or .properties file describes. It needs only --brokers."`
+
 	Table       string        `group:"Outbox" placeholder:"SCHEMA.NAME" default:"postern.outbox" help:"Outbox table (default: ${default})."`
 	Slot        string        `group:"Outbox" placeholder:"NAME" help:"Replication slot (default: postern_DATABASE)."`
 	Publication string        `group:"Outbox" placeholder:"NAME" help:"Publication of the table (default: postern)."`
@@ -34,11 +36,11 @@ type relayCmd struct {
 
 	NoRegister     bool  `group:"Topics and subjects" help:"Only look contracts up in the registry."`
 	NoCreateTopics bool  `group:"Topics and subjects" help:"Wait for missing topics instead of creating them."`
-	Partitions     int32 `group:"Topics and subjects" default:"6" help:"Partitions of the topics that the relay creates."`
+	Partitions     int32 `group:"Topics and subjects" placeholder:"N" help:"Partitions of the topics that the relay creates (default: 6, or what Debezium would give them)."`
 }
 
 func (c *relayCmd) Run(ctx context.Context, log *slog.Logger) error {
-	if c.Retention <= 0 || c.Partitions <= 0 {
+	if c.Retention <= 0 || c.Partitions < 0 {
 		return cli.Usagef("--retention and --partitions must be positive")
 	}
 	config := relay.Config{
@@ -49,7 +51,15 @@ func (c *relayCmd) Run(ctx context.Context, log *slog.Logger) error {
 	if config.Kafka, err = c.Kafka.Options(ctx); err != nil {
 		return err
 	}
-	if err := c.useContracts(ctx, &config); err != nil {
+	if c.DebeziumConfig != "" {
+		mapping, err := c.useDebezium(ctx, &config)
+		if err != nil && ctx.Err() != nil {
+			return nil //nolint:nilerr // told to stop while waiting for Postgres
+		} else if err != nil {
+			return err
+		}
+		defer mapping.Close()
+	} else if err := c.useContracts(ctx, &config); err != nil {
 		return err
 	}
 	r, err := relay.New(config)
