@@ -15,7 +15,6 @@ import (
 	"github.com/postern/postern/internal/display"
 	"github.com/postern/postern/internal/parked"
 	"github.com/postern/postern/internal/pipeline"
-	"github.com/postern/postern/internal/subjects"
 )
 
 type parkedCmd struct {
@@ -33,19 +32,16 @@ type parkedStore struct {
 }
 
 func (s parkedStore) open(ctx context.Context) (*pgxpool.Pool, error) {
-	pool, err := s.Database.Pool(ctx)
+	pool, err := operatorPool(ctx, s.Database)
 	if err != nil {
 		return nil, err
 	}
 	if err := pipeline.Installed(ctx, pool); err != nil {
 		pool.Close()
-		return nil, err
+		return nil, fmt.Errorf("read database %s: %w", pipeline.NameDatabase(pool).Name, err)
 	}
 	return pool, nil
 }
-
-// guarded is for JSON that holds other people's text.
-func guarded(out cli.Output) cli.Output { return cli.Output{Writer: display.JSONWriter{Writer: out}} }
 
 // parkedSelection's flags are pointers so that an unset shell variable cannot widen a selection.
 type parkedSelection struct {
@@ -219,16 +215,4 @@ func printLines(out cli.Output, title, text string) {
 	for line := range strings.Lines(text) {
 		out.Printf("  %s\n", display.Text(strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "  ")))
 	}
-}
-
-// optionalRegistry returns nil if the flag is not given.
-func optionalRegistry(flags connect.Registry) (*subjects.Client, error) {
-	if flags.URL == "" {
-		return nil, nil
-	}
-	options, err := flags.Options()
-	if err != nil {
-		return nil, err
-	}
-	return subjects.New(options...)
 }

@@ -16,17 +16,14 @@ import (
 	"github.com/postern/postern/relay"
 )
 
-// ErrNotInstalled says that a database has none of Postern's tables.
-var ErrNotInstalled = errors.New("it has no Postern tables; check --database, or run `postern migrate`")
+var errNotInstalled = errors.New("it has no Postern tables; check --database, or run `postern migrate`")
 
-// Installed returns an error that wraps ErrNotInstalled unless the database has the parked store,
-// which producers and consumers both have.
+// Installed returns an error unless the database has the parked store, which producers and consumers both have.
 func Installed(ctx context.Context, db parked.DB) error {
-	var name string
 	var installed bool
-	err := db.QueryRow(ctx, "SELECT current_database(), to_regclass('postern.parked') IS NOT NULL").Scan(&name, &installed)
+	err := db.QueryRow(ctx, "SELECT to_regclass('postern.parked') IS NOT NULL").Scan(&installed)
 	if err == nil && !installed {
-		return fmt.Errorf("database %s: %w", name, ErrNotInstalled)
+		return errNotInstalled
 	}
 	return err
 }
