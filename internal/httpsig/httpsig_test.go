@@ -133,6 +133,25 @@ func TestAGatewayMayAddItsSignature(t *testing.T) {
 	rig.Check(t, verify(req, req.URL, body))
 }
 
+func TestSignatureParameters(t *testing.T) {
+	parse := func(old, replacement string) (*Signature, error) {
+		h := signedRequest(t, event).Header
+		h.Set(headerInput, strings.Replace(h.Get(headerInput), old, replacement, 1))
+		return Parse(h)
+	}
+	if s, err := parse(";keyid", ";expires=1790000060;keyid"); err != nil || s.Expires.Sub(s.Created) != time.Minute {
+		t.Errorf("got %+v, %v", s, err)
+	}
+	for old, replacement := range map[string]string{
+		`"ed25519"`: `"hmac-sha256"`, "created": "made", "keyid": "key", `"ce-type"`: `"ce-id"`, `"ce-time"`: `"ce-time";sf`,
+		`"ce-source"`: `"CE-Source"`, "postern=": "other=", "tag=": strings.Repeat("a", maxHeaderBytes) + "=",
+	} {
+		if _, err := parse(old, replacement); err == nil {
+			t.Errorf("%.20s for %s was accepted", replacement, old)
+		}
+	}
+}
+
 func TestTargetBehindAProxy(t *testing.T) {
 	req := httptest.NewRequest(http.MethodPost, "/inner/a%2Fb?tenant=1", nil)
 	for public, want := range map[string]string{

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -41,6 +42,7 @@ type fixture struct {
 	kafka    *kgo.Client
 	contract *contract.Contract
 	schemaID int
+	wantErr  error // of the webhook's end
 	signers  map[string]*keys.Private
 }
 
@@ -106,8 +108,8 @@ func (f *fixture) start() (w *webhook, stop func()) {
 	go func() { ended <- w.run(ctx) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
-		if err := <-ended; err != nil {
-			f.Error(err)
+		if err := <-ended; !errors.Is(err, f.wantErr) {
+			f.Errorf("the webhook ended with %v, want %v", err, f.wantErr)
 		}
 	})
 	f.Cleanup(stop)

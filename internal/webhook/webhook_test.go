@@ -10,8 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/postern/postern/consumer"
 	"github.com/postern/postern/internal/envelope"
 	"github.com/postern/postern/internal/httpsig"
 	"github.com/postern/postern/internal/keys"
@@ -182,6 +184,35 @@ func TestADeadEndpointDelaysNoOtherAndCatchesUpAfterARestart(t *testing.T) {
 		rig.Eventually(t, "the last event arrives", func() bool { return slices.Contains(r.ids("k"), "k-3") })
 		expectIDs(t, r, "k", "k-1 k-2 k-3")
 	}
+}
+
+func TestAnEndpointThatMissedDeletedEventsStopsAlone(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	live, behind := f.receive("live", accept), f.receive("behind", accept)
+	both := f.config.Endpoints
+	for n, endpoints := range [][]Endpoint{both, both[:1]} {
+		f.config.Endpoints = endpoints
+		f.publish(f.record("k", n))
+		w, stop := f.start()
+		rig.Eventually(t, "each has the event", func() bool {
+			return !slices.ContainsFunc(w.endpoints, func(e *endpoint) bool { return e.consumer.Stats().Applied == 0 })
+		})
+		stop()
+	}
+	admin := kadm.NewClient(f.kafka)
+	ends, err := admin.ListEndOffsets(t.Context(), f.config.Topics...)
+	rig.Check(t, err)
+	_, err = admin.DeleteRecords(t.Context(), ends.Offsets())
+	rig.Check(t, err)
+
+	f.config.Endpoints, f.wantErr = both, consumer.ErrGap
+	w, _ := f.start()
+	rig.Eventually(t, "one endpoint stops", func() bool { return w.endpoints[1].stopped.Load() != nil })
+	f.publish(f.record("k", 2))
+	f.awaitDone(w, 1)
+	expectIDs(t, live, "k", "k-0 k-1 k-2")
+	expectIDs(t, behind, "k", "k-0")
 }
 
 func TestRetryAfter(t *testing.T) {
