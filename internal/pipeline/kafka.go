@@ -62,7 +62,7 @@ func (s *Sources) readKafka(ctx context.Context, snap *Snapshot, names []string)
 			return err
 		}
 		snap.Kafka.Count = len(metadata.Brokers)
-		if len(s.Databases) == 0 && s.ContractsDir == "" {
+		if len(names)+len(s.Databases) == 0 && s.ContractsDir == "" {
 			metadata.Topics.FilterInternal()
 			for _, name := range metadata.Topics.Names() {
 				snap.Topics = append(snap.Topics, Topic{Name: name})
@@ -222,4 +222,13 @@ func (s *Snapshot) addConsumers() {
 		}
 	}
 	slices.SortFunc(s.Groups, func(a, b Group) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// Readers returns the groups that read a topic, which need not be one of the snapshot's.
+func (s *Sources) Readers(ctx context.Context, topic string) ([]Group, error) {
+	var snap Snapshot
+	if s.readKafka(ctx, &snap, []string{topic}); snap.Kafka != nil && snap.Kafka.Error != "" {
+		return nil, errors.New(snap.Kafka.Error)
+	}
+	return snap.Groups, nil
 }
