@@ -74,8 +74,8 @@ func (r *Relay) openBulk(ctx context.Context, silence time.Duration, settings ma
 		return pgproto3.NewFrontend(bufio.NewReaderSize(reader, readBufferSize), to)
 	}
 	config.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
-		// Postgres 18 only warns of a missing publication, and skips its rows.
-		if notice.Code == codeNotInPrerequisiteState {
+		// Postgres 18 only warns of a missing publication, and skips its rows. A wait for a standby has the same code.
+		if notice.Code == codeNotInPrerequisiteState && notice.File == "pgoutput.c" {
 			c.skipped = unreadableError{errors.New(notice.Message)}
 		}
 		r.log.Warn("Postgres warns: "+notice.Message, "detail", notice.Detail)

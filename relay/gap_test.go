@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/postern/postern/internal/rig"
 )
 
@@ -173,14 +175,19 @@ func TestFailoverSlotSurvivesAndNeverRunsAhead(t *testing.T) {
 	via := rig.Via(f.url, proxy.Addr())
 	f.stop(f.start("--database", via))
 
-	// Neither the stream nor reading ahead may send what the standby lacks.
-	want := f.fill(1, 25_000, 500)
+	// Kafka holds the relay up while it reads ahead, with a full queue. Then the standby falls behind.
+	refusal := failProduce(f.fakeKafka(), kerr.NotEnoughReplicas)
+	want := append(f.fillQueue(), f.fill(1, 25_000, 500)...)
 	f.until("the standby has the backlog", "SELECT restart_lsn >= $1 FROM pg_replication_slots WHERE slot_name = 'standby'", f.now())
+	relay := f.start("--database", via)
+	relay.WaitFor(t, "reading ahead")
 	rig.Check(t, standby.Stop(rig.Fast))
 	late := f.fill(25_001, 50_000, 500)
-	relay := f.start("--database", via)
+	refusal.Store(nil)
 	relay.WaitFor(t, "waiting for a standby")
-	f.expect(want...)
+	if got := f.arrived("1"); len(got) > len(want) {
+		t.Fatalf("%d events were sent that the standby lacks", len(got)-len(want))
+	}
 	rig.Check(t, standby.Start(t.Context()))
 	want = append(want, late...)
 	f.expect(want...)

@@ -42,6 +42,12 @@ func failProduce(cluster *kfake.Cluster, first *kerr.Error) *atomic.Pointer[kerr
 	return &refusal
 }
 
+// fillQueue writes more than a relay holds in memory, so that one which cannot send stops reading too.
+func (f *fixture) fillQueue() []string {
+	return query[[]string](f, `WITH rows AS (`+insertInto+`SELECT 'large' || n, 'clock', 'b', 'Tick',
+		json_build_object('n', n, 'note', repeat('x', 500000)) FROM generate_series(1, 70) n RETURNING id) SELECT array_agg(id) FROM rows`)
+}
+
 func TestNothingIsConfirmedBeforeKafkaHasIt(t *testing.T) {
 	f, server := privateFixture(t, rig.PostgresConfig{})
 	refusal := failProduce(f.fakeKafka(), kerr.NotEnoughReplicas)
@@ -50,8 +56,7 @@ func TestNothingIsConfirmedBeforeKafkaHasIt(t *testing.T) {
 	f.eventuallyServes(address, "/readyz", http.StatusOK, "ok")
 	f.publish("a1")
 	after := f.now()
-	// Enough to fill the queue, so that the relay stops reading too.
-	f.exec(insertInto + `SELECT n, 'clock', 'b', 'Tick', json_build_object('n', n, 'note', repeat('x', 500000)) FROM generate_series(1, 70) n`)
+	large := f.fillQueue()
 	f.eventuallyServes(address, "/readyz", http.StatusServiceUnavailable, "waiting for Kafka")
 	f.eventuallyServes(address, "/healthz", http.StatusOK, "ok")
 	f.eventuallyServes(address, "/metrics", http.StatusOK, `postern_relay_waiting{for="kafka",slot="`+f.slot+`"} 1`)
@@ -70,9 +75,7 @@ func TestNothingIsConfirmedBeforeKafkaHasIt(t *testing.T) {
 	relay.Kill()
 	refusal.Store(nil)
 	f.start()
-	if ids := f.arrived("70"); len(ids) != 71 || ids[0] != "a1" {
-		t.Errorf("got %v", ids)
-	}
+	f.expect(append([]string{"a1"}, large...)...)
 }
 
 func TestSlotMovesWhileOnlyOtherTablesAreWritten(t *testing.T) {
