@@ -64,10 +64,11 @@ func FetchJars(ctx context.Context, artifacts ...string) (string, error) {
 		if err := os.WriteFile(pom, []byte(text), 0o644); err != nil {
 			return err
 		}
-		// Maven's own repository is not safe for two writers.
-		return locked(filepath.Join(filepath.Dir(dir), "maven.lock"), func() error {
-			return run(ctx, "mvn", "--batch-mode", "--quiet", "--file", pom, "dependency:copy-dependencies", "-DincludeScope=runtime",
-				"-DoutputDirectory="+dir, "-DexcludeGroupIds="+strings.Join(excluded, ","))
+		// A repository of our own, since Maven's is not safe for two writers.
+		repository := filepath.Join(filepath.Dir(dir), "maven")
+		return locked(repository+".lock", func() error {
+			return run(ctx, "mvn", "--batch-mode", "--quiet", "--file", pom, "-Dmaven.repo.local="+repository, "dependency:copy-dependencies",
+				"-DincludeScope=runtime", "-DoutputDirectory="+dir, "-DexcludeGroupIds="+strings.Join(excluded, ","))
 		})
 	})
 }
