@@ -73,12 +73,16 @@ func (r *Relay) openBulk(ctx context.Context, silence time.Duration, settings ma
 		reader = &patientReader{from: from, silence: silence}
 		return pgproto3.NewFrontend(bufio.NewReaderSize(reader, readBufferSize), to)
 	}
+	var warned string
 	config.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
 		// Postgres 18 only warns of a missing publication, and skips its rows. A wait for a standby has the same code.
 		if notice.Code == codeNotInPrerequisiteState && notice.File == "pgoutput.c" {
 			c.skipped = unreadableError{errors.New(notice.Message)}
 		}
-		r.log.Warn("Postgres warns: "+notice.Message, "detail", notice.Detail)
+		if notice.Message != warned {
+			warned = notice.Message
+			r.log.Warn("Postgres warns", "warning", notice.Message, "detail", notice.Detail)
+		}
 	}
 	if c.PgConn, err = pgconn.ConnectConfig(ctx, &config.Config); err != nil {
 		return nil, err

@@ -169,7 +169,7 @@ func TestFailoverWithoutTheSlot(t *testing.T) {
 
 func TestFailoverSlotSurvivesAndNeverRunsAhead(t *testing.T) {
 	f, primary := privateFixture(t, rig.PostgresConfig{Bin: rig.Conda(t, rig.PostgresNewest)})
-	standby, proxy := primary.Standby(t), rig.NewProxy(t, primary.Addr())
+	standby, proxy := primary.Standby(t, "sync_replication_slots=on"), rig.NewProxy(t, primary.Addr())
 	f.exec("ALTER SYSTEM SET synchronized_standby_slots = 'standby'")
 	f.exec("SELECT pg_reload_conf()")
 	via := rig.Via(f.url, proxy.Addr())
@@ -194,8 +194,7 @@ func TestFailoverSlotSurvivesAndNeverRunsAhead(t *testing.T) {
 
 	replica := rig.Pool(t, rig.Via(f.url, standby.Addr()))
 	rig.Eventually(t, "the standby keeps the slot", func() (kept bool) {
-		f.exec("SELECT pg_log_standby_snapshot(), pg_logical_emit_message(true, 'other', repeat('x', 300000))")
-		_, _ = replica.Exec(t.Context(), "SELECT pg_sync_replication_slots()")
+		f.exec("SELECT pg_log_standby_snapshot(), pg_logical_emit_message(true, 'other', repeat('x', 30000))")
 		_ = replica.QueryRow(t.Context(), "SELECT synced AND NOT temporary FROM pg_replication_slots WHERE slot_name = $1", f.slot).Scan(&kept)
 		return kept
 	})
