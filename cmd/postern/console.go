@@ -7,14 +7,16 @@ import (
 
 	"github.com/postern/postern/internal/cli"
 	"github.com/postern/postern/internal/console"
+	"github.com/postern/postern/internal/monitor"
 	"github.com/postern/postern/internal/serve"
 )
 
 type consoleCmd struct {
 	sourceFlags
-	Listen   string        `default:"127.0.0.1:8080" placeholder:"HOST:PORT" help:"Address to serve on (default ${default}). Any but loopback needs credentials."`
-	Interval time.Duration `default:"5s" help:"Time between two readings of the pipeline."`
-	Access   serve.Access  `embed:""`
+	Listen        string        `default:"127.0.0.1:8080" placeholder:"HOST:PORT" help:"Address to serve on (default ${default}). Any but loopback needs credentials."`
+	MonitorListen string        `placeholder:"HOST:PORT" help:"Serve /metrics, /healthz and /readyz here, with no credentials."`
+	Interval      time.Duration `default:"5s" help:"Time between two readings of the pipeline."`
+	Access        serve.Access  `embed:""`
 }
 
 func (c *consoleCmd) Run(ctx context.Context, log *slog.Logger) error {
@@ -34,5 +36,6 @@ func (c *consoleCmd) Run(ctx context.Context, log *slog.Logger) error {
 	pages := console.New(console.Config{Sources: sources, Interval: c.Interval, Log: log})
 	go pages.Run(ctx)
 	log.InfoContext(ctx, "console is serving", "url", server.URL)
-	return server.Run(ctx, pages, log)
+	run := func(ctx context.Context) error { return server.Run(ctx, pages, log) }
+	return monitor.Beside(ctx, c.MonitorListen, log, run, pages.Ready, pages)
 }

@@ -65,7 +65,6 @@ func New(config Config) *Console {
 	c.routes.HandleFunc("GET /check", c.serveCheck)
 	c.routes.HandleFunc("POST /check", c.serveCheck)
 	c.routes.HandleFunc("GET /parked", c.serveParked)
-	c.routes.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	c.routes.HandleFunc("GET /static/{file}", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "private, max-age=300")
 		http.ServeFileFS(w, r, files, "static/"+path.Base(r.PathValue("file")))

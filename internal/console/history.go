@@ -63,6 +63,10 @@ func (h *history) read(ctx context.Context) (*pipeline.Snapshot, []sample) {
 	case <-h.begun:
 	case <-ctx.Done():
 	}
+	return h.now()
+}
+
+func (h *history) now() (*pipeline.Snapshot, []sample) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.latest, slices.Clone(h.samples)
