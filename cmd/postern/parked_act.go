@@ -46,26 +46,20 @@ type parkedWait struct {
 
 // await waits until nothing is left.
 func (w parkedWait) await(ctx context.Context, log *slog.Logger, left func() (int64, error)) error {
-	const poll, report = 200 * time.Millisecond, 2 * time.Second
-	last, moved, logged := int64(-1), time.Now(), time.Now()
-	for {
+	last, moved := int64(-1), time.Now()
+	err := cli.Await(ctx, func() (done bool, err error) {
 		n, err := left()
 		if n != last {
 			last, moved = n, time.Now()
+		} else if err == nil && time.Since(moved) > w.Patience {
+			err = fmt.Errorf("no progress for %s, with %d left. The request stands: is the owner running? See `postern status`", w.Patience, n)
 		}
-		switch {
-		case ctx.Err() != nil:
-			return errors.New("stopped waiting; the request stands")
-		case err != nil || n == 0:
-			return err
-		case time.Since(moved) > w.Patience:
-			return fmt.Errorf("no progress for %s, with %d left. The request stands: is the owner running? See `postern status`", w.Patience, n)
-		case time.Since(logged) > report:
-			logged = time.Now()
-			log.Info("waiting for the owner to act", "left", n)
-		}
-		time.Sleep(poll)
+		return n == 0, err
+	}, func() { log.Info("waiting for the owner to act", "left", last) })
+	if errors.Is(err, context.Canceled) {
+		return errors.New("stopped waiting; the request stands")
 	}
+	return err
 }
 
 // parkedAction is what retry and discard share.

@@ -66,10 +66,10 @@ func newPlot(title, unit string, by scale, samples []sample, values func(sample)
 	slices.Sort(names) // so that a line keeps its colour
 
 	last, top := samples[len(samples)-1], by.top(peak)
-	span := min(last.at.Sub(samples[0].at).Truncate(time.Minute)+time.Minute, remembered)
+	span := max(last.at.Sub(samples[0].at), time.Minute)
 	p := plot{
 		Title: title, Unit: unit, Top: by.word(top), Middle: by.word(top / 2),
-		Span: fmt.Sprintf("%d min ago", span/time.Minute), Hidden: len(peaks) - len(names),
+		Span: display.Age(time.Now().Add(-span)) + " ago", Hidden: len(peaks) - len(names),
 	}
 	for _, name := range names {
 		l := trace(samples, func(s sample) (x, y float64, known bool) {

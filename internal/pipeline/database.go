@@ -27,6 +27,8 @@ type Database struct {
 	Relays    []Relay        `json:"relays"`
 	Consumers []Consumer     `json:"consumers"`
 	Parked    []parked.Tally `json:"parked"`
+
+	recentTypes []string
 }
 
 // Outbox is a table's size. Rows is Postgres's running estimate, so that nothing is scanned.
@@ -119,6 +121,9 @@ func (d *Database) readProducer(ctx context.Context, db parked.DB) error {
 			return err
 		}
 		d.Relays = append(d.Relays, relay)
+	}
+	if d.recentTypes, err = recentTypes(ctx, db); err != nil {
+		return err
 	}
 	// Names are matched in the catalog, which needs no right to another tool's schema.
 	rows, _ := db.Query(ctx, `

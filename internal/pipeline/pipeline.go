@@ -146,6 +146,7 @@ func (s *Sources) Take(ctx context.Context) *Snapshot {
 	}
 	s.readKafka(ctx, snap, sorted(topics))
 	snap.addConsumers()
+	snap.narrowTopics(contracts)
 	for i, d := range snap.Deprecated {
 		snap.Deprecated[i].Readers = []string{}
 		for _, g := range snap.Readers(d.Topics...) {
