@@ -10,7 +10,9 @@ import (
 // soundHistory has each thing that a run may show: a rollback, unknown outcomes of both kinds, a late
 // duplicate, poison on both sides with events behind it, a discard and a forgery.
 func soundHistory() *History {
-	event := func(id, key string, n int64) Event { return Event{id, counter.Bumped{Key: key, N: n, Amount: 1<<53 + 1}} }
+	event := func(id, key string, n int64) Event {
+		return Event{id, counter.Bumped{Key: key, N: n, Amount: 1<<53 + 1}}
+	}
 	a1, a2, a3, b1, b2 := event("a1", "a", 1), event("a2", "a", 2), event("a3", "a", 3), event("b1", "b", 1), event("b2", "b", 2)
 	return &History{
 		Writes: []Write{

@@ -173,16 +173,13 @@ func (w *world) restartPostgres(crash bool) {
 // loses commits, which no relay can make good.
 func promote(w *world, _ *program) {
 	ctx := w.t.Context()
-	standby, err := w.postgres.StartStandby(ctx)
-	rig.Check(w.t, err)
-	w.root.Cleanup(func() { rig.Check(w.root, standby.Close()) })
+	standby := w.postgres.Standby(w.root)
 	w.await("the standby streams", func() bool {
 		return value[bool](w, w.source, "SELECT EXISTS (SELECT FROM pg_stat_replication WHERE application_name = 'walreceiver' AND state = 'streaming')")
 	})
 	rig.Check(w.t, w.postgres.Stop(rig.Fast)) // which sends the rest of the WAL
 	rig.Check(w.t, standby.Promote(ctx))
 	each(w.toPostgres, func(p *rig.Proxy) { p.Retarget(standby.Addr()) })
-	rig.Check(w.t, w.postgres.Close())
 	w.postgres = standby
 }
 

@@ -26,6 +26,8 @@ import (
 var (
 	seed = flag.Uint64("seed", 0, "seed of the traffic and the faults (default 1, or a random one in the long run)")
 	keep = flag.Bool("keep", false, "keep the history and the logs of tests that pass too")
+
+	postgresVersion = flag.String("postgres", "", "version of Postgres to fetch from conda-forge, such as 18.6 (default: the installed one)")
 )
 
 func TestMain(m *testing.M) {
@@ -48,7 +50,6 @@ const (
 // setup says how a world differs from the plainest.
 type setup struct {
 	kafka             *rig.Kafka // by default the shared one, which no fault may touch
-	postgres          rig.PostgresConfig
 	relays, consumers int    // by default one each
 	relay, tally      string // binaries; by default the real ones
 }
@@ -95,7 +96,11 @@ CREATE TABLE totals (key text PRIMARY KEY, n bigint NOT NULL);
 CREATE TABLE cured (id text PRIMARY KEY)`
 
 func newWorld(t *testing.T, s setup) *world {
-	p := &pipeline{root: t, name: rig.Name(t), dir: t.TempDir(), kafka: s.kafka, postgres: rig.NewPostgres(t, s.postgres)}
+	var config rig.PostgresConfig
+	if *postgresVersion != "" {
+		config.Bin = rig.Conda(t, "postgresql="+*postgresVersion)
+	}
+	p := &pipeline{root: t, name: rig.Name(t), dir: t.TempDir(), kafka: s.kafka, postgres: rig.NewPostgres(t, config)}
 	w := &world{t: t, rand: rand.New(rand.NewPCG(*seed, 0)), pipeline: p}
 	t.Cleanup(w.keepEvidence)
 
