@@ -106,7 +106,7 @@ func keySchema(key *column) string {
 		schema = `{"type":"string"` + string(properties) + "}"
 	}
 	switch {
-	case key.required:
+	case key.shape.required:
 		return schema
 	case key.fallback != nil:
 		return "[" + schema + `,"null"]`

@@ -43,7 +43,6 @@ type reader func(dst, text []byte) ([]byte, error)
 type column struct {
 	shape    node
 	logical  string // the schema's name
-	required bool
 	read     reader // nil if the text stays as it is
 	fallback []byte // Debezium puts the column's default in place of NULL
 	// generated is what Debezium takes for a default that is computed. It is nil if the type gets no default.
@@ -64,7 +63,7 @@ func (m typeModes) column(def definition) (*column, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.required, c.fallback = def.NotNull, c.defaultOf(def.Default)
+	c.shape.required, c.fallback = def.NotNull, c.defaultOf(def.Default)
 	schema := fmt.Appendf(nil, `{"type":%q,"optional":%t`, kindNames[c.shape.kind], !def.NotNull)
 	if c.logical != "" {
 		schema = fmt.Appendf(schema, `,"name":%q,"version":1`, c.logical)

@@ -1,5 +1,7 @@
 package debezium
 
+import "bytes"
+
 // inference gives each JSON document a schema of its own, as Debezium's expansion does.
 type inference struct {
 	keepNulls bool // as bytes
@@ -40,7 +42,9 @@ func (p *parser) infer(value *node, rules inference) *node {
 	shape := p.new(value.kind, nil)
 	for child := value.first; child != nil; child = child.next {
 		if of := p.infer(child, rules); of != nil {
-			p.add(shape, child.name, of)
+			if p.add(shape, child.name, of); len(child.name) == 0 {
+				p.failure = errNotExpandable
+			}
 		}
 	}
 	return shape
@@ -61,11 +65,27 @@ func (p *parser) inferItems(array *node, rules inference) *node {
 		return p.new(kindBytes, nil)
 	}
 	for item := sample.next; item != nil && shape.kind == kindStruct; item = item.next {
-		if item.kind == kindStruct {
-			p.merge(shape, p.infer(item, rules))
+		if item.kind != kindStruct {
+			continue
+		}
+		if other := p.infer(item, rules); shape.required || !sameShape(shape, other) {
+			p.merge(shape, other)
+			shape.required = true // Debezium's merging forgets that it was optional
 		}
 	}
 	return shape
+}
+
+func sameShape(a, b *node) bool {
+	if a.kind != b.kind || a.size != b.size || a.required != b.required || !bytes.Equal(a.name, b.name) {
+		return false
+	}
+	for a, b = a.first, b.first; a != nil; a, b = a.next, b.next {
+		if !sameShape(a, b) {
+			return false
+		}
+	}
+	return true
 }
 
 // merge adds to a shape what another has. Debezium merges unlike objects in an order that changes
@@ -94,7 +114,7 @@ func (p *parser) merge(into, from *node) {
 // fits reports whether Connect accepts the value for its shape. Members that the shape lacks are left out.
 func (f *forest) fits(d datum) bool {
 	if d.null() {
-		return true
+		return !d.shape.required
 	}
 	if d.shape.kind != d.value.kind {
 		return false

@@ -118,12 +118,12 @@ func readFilter(s *settings, subject string) filter {
 	}
 }
 
-// listItem ends at a comma that is neither escaped nor inside brackets.
-var listItem = regexp.MustCompile(`(?:\\.|\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,])+`)
+// listItem ends at a comma that is not escaped.
+var listItem = regexp.MustCompile(`(?:\\.|[^,])+`)
 
 func readExpressions(s *settings, name string) (expressions []*regexp.Regexp) {
 	for _, pattern := range listItem.FindAllString(s.text(name, ""), -1) {
-		expression, err := compileJava(strings.TrimSpace(pattern))
+		expression, err := compileJava(strings.ReplaceAll(strings.TrimSpace(pattern), `\,`, ","))
 		if err != nil {
 			s.refuse(name, "%v", err)
 			continue

@@ -37,6 +37,7 @@ type node struct {
 	first, last, next *node  // the members, or the one shape of an array's items
 	size              int32
 	kind              kind
+	required          bool // of a shape
 }
 
 // datum is a value with its shape. A nil shape is a field that is missing.

@@ -3,6 +3,7 @@ package debezium
 import (
 	"bytes"
 	"encoding/base64"
+	"strconv"
 
 	"github.com/postern/postern/relay"
 )
@@ -165,7 +166,7 @@ func (w *writer) schemaAt(shape *node, from int, named bool) {
 			w.path = w.path[:end]
 			w.closeField(member.name, member.next != nil)
 		}
-		if w.text(`],"optional":true`); named {
+		if w.out = strconv.AppendBool(append(w.out, `],"optional":`...), !shape.required); named {
 			w.out = appendQuoted(append(w.out, `,"name":`...), w.path[from:])
 		}
 	default:

@@ -12,6 +12,9 @@ import (
 // DebeziumVersion is the release of Debezium that Postern is compared with.
 const DebeziumVersion = "3.7.1.Final"
 
+// quietRouter drops the warning for each payload that is not expanded, which would bury an error.
+const quietRouter = "logger.router=ERROR\nlogger.router.name=io.debezium.transforms.outbox\n"
+
 // DebeziumConfig describes one standalone Kafka Connect worker with Debezium's Postgres connector.
 // Properties are lines of a .properties file, and the last value of a name wins.
 type DebeziumConfig struct {
@@ -50,11 +53,11 @@ func StartDebezium(ctx context.Context, config DebeziumConfig) (*Process, error)
 		return nil, err
 	}
 	logging := filepath.Join(config.Dir, "log4j2.properties")
-	if err := os.WriteFile(logging, []byte(Log4j), 0o600); err != nil {
+	if err := os.WriteFile(logging, []byte(Log4j+quietRouter), 0o600); err != nil {
 		return nil, err
 	}
 	if config.JVM == nil {
-		config.JVM = []string{"-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}
+		config.JVM = []string{"-Xmx768m", "-Dfile.encoding=UTF-8", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}
 	}
 	args := append(slices.Clone(config.JVM), "-Dlog4j2.configurationFile="+logging, "-cp", filepath.Join(kafka, "*"),
 		"org.apache.kafka.connect.cli.ConnectStandalone")
