@@ -108,7 +108,7 @@ func (s *session) makePublication(ctx context.Context) error {
 	if err != nil || exists || s.row.Progress != 0 {
 		return err
 	}
-	sql := preflight.CreatePublication(s.config.Publication, s.tables...)
+	sql := preflight.CreatePublication(s.config.Publication, s.config.PublishUpdates, s.tables...)
 	if _, err := s.pool.Exec(ctx, sql); err != nil {
 		return fmt.Errorf("%w; as the table's owner, run %s", err, sql)
 	}

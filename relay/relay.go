@@ -59,13 +59,16 @@ type Config struct {
 	Messages    bool
 	Slot        string // see DefaultSlot
 	Publication string // see DefaultPublication
-	Start       Start
+	// PublishUpdates adds UPDATE to a publication that the relay creates, so that the Mapping hears of it.
+	// Postgres then refuses to update a table that has no replica identity.
+	PublishUpdates bool
+	Start          Start
 	// AcceptGap, if it is the position at which a gap begins, lets the relay go on although events may be missing.
 	AcceptGap pgoutput.LSN
 	Retention time.Duration // how long delivered rows stay in the outbox
 
 	NoCreateTopics bool
-	Partitions     int32 // of the topics that the relay creates
+	Partitions     int32 // of the topics that the relay creates; -1 leaves it to the brokers
 
 	Log *slog.Logger
 }
@@ -122,7 +125,7 @@ func New(config Config) (*Relay, error) {
 	switch {
 	case config.Slot != objectName(config.Slot):
 		return nil, fmt.Errorf("%q cannot name a slot; use up to 63 lower-case letters, digits and underscores", config.Slot)
-	case config.Retention < 0 || config.Partitions < 0:
+	case config.Retention < 0 || config.Partitions < -1:
 		return nil, errors.New("the retention and the number of partitions must be positive")
 	}
 	log := cmp.Or(config.Log, slog.Default()).With("slot", config.Slot)
@@ -174,9 +177,13 @@ func (r *Relay) isFatal(err error) bool {
 	if isStop(err) {
 		return true
 	}
-	// At first, a bad login, database name or privilege is a mistake in the set-up.
+	return !r.established && IsSetupError(err)
+}
+
+// IsSetupError reports a bad login, database name or privilege, which at a start is a mistake and not an outage.
+func IsSetupError(err error) bool {
 	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && !r.established && (pgErr.Code[:2] == "28" || pgErr.Code[:2] == "42" || pgErr.Code == "3D000")
+	return ok && (pgErr.Code[:2] == "28" || pgErr.Code[:2] == "42" || pgErr.Code == "3D000")
 }
 
 // connConfig returns the settings of a connection that is not the pool's.

@@ -173,7 +173,7 @@ func (t *topics) create(ctx context.Context, name string) (preflight.Topic, erro
 	}, name)
 	switch {
 	case err == nil:
-		t.log.Info("created a topic", "topic", name, "partitions", t.config.Partitions, "replicas", replicas)
+		t.log.Info("created a topic", "topic", name, "partitions", created.NumPartitions, "replicas", replicas)
 	case !errors.Is(err, kerr.TopicAlreadyExists):
 		return preflight.Topic{}, fmt.Errorf("cannot create it: %w %s", err, created.ErrMessage)
 	}

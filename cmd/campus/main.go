@@ -11,6 +11,7 @@ import (
 	"github.com/postern/postern/internal/cli"
 	"github.com/postern/postern/internal/connect"
 	"github.com/postern/postern/internal/local"
+	"github.com/postern/postern/internal/monitor"
 )
 
 type commands struct {
@@ -25,12 +26,16 @@ type commands struct {
 
 func main() {
 	var c commands
-	os.Exit(cli.Main(context.Background(), cli.Program{
+	ctx := context.Background()
+	flush := monitor.Tracing(ctx, "campus")
+	code := cli.Main(ctx, cli.Program{
 		Name:     "campus",
 		About:    "The campus is an example application of Postern: it books rooms, opens doors and posts notices.",
 		Commands: &c,
 		Logging:  &c.Logging,
-	}, os.Args[1:], os.Stdout, os.Stderr))
+	}, os.Args[1:], os.Stdout, os.Stderr)
+	flush()
+	os.Exit(code)
 }
 
 type upCmd struct {

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/postern/postern/internal/cli"
+	"github.com/postern/postern/internal/monitor"
 )
 
 type commands struct {
@@ -30,10 +31,14 @@ type commands struct {
 
 func main() {
 	var c commands
-	os.Exit(cli.Main(context.Background(), cli.Program{
+	ctx := context.Background()
+	flush := monitor.Tracing(ctx, "postern")
+	code := cli.Main(ctx, cli.Program{
 		Name:     "postern",
 		About:    "Postern carries events from a Postgres transaction to Kafka, and into each consumer once.",
 		Commands: &c,
 		Logging:  &c.Logging,
-	}, os.Args[1:], os.Stdout, os.Stderr))
+	}, os.Args[1:], os.Stdout, os.Stderr)
+	flush()
+	os.Exit(code)
 }

@@ -21,11 +21,13 @@ type candidate struct {
 	Root         uint32 // the top of its partition tree, or itself
 	Partitioned  bool
 	Published    bool
+	Identified   bool // it has a replica identity
 }
 
 const candidatesSQL = `
 	SELECT c.oid, nspname, relname, format('%I.%I', nspname, relname), coalesce(pg_partition_root(c.oid)::oid, c.oid),
-		relkind = 'p', t.tablename IS NOT NULL
+		relkind = 'p', t.tablename IS NOT NULL,
+		relreplident = 'f' OR EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND (indisreplident OR indisprimary AND relreplident = 'd'))
 	FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 		LEFT JOIN pg_publication_tables t ON pubname = $1 AND schemaname = nspname AND tablename = relname
 	WHERE relkind IN ('r', 'p') AND nspname !~ '^pg_' AND nspname NOT IN ('information_schema', 'postern')
@@ -35,70 +37,66 @@ func (c *Connector) captures(schema, table string) bool {
 	return c.schemas.takes([]byte(schema)) && c.tables.takes([]byte(schema+"."+table))
 }
 
-// findTables returns the tables that the relay must watch, having checked that their columns can be
+// findTables names the tables that the relay must watch, having checked that their columns can be
 // reproduced. Tables that appear later are taken by their names.
-func (m *Mapping) findTables(ctx context.Context, slot, publication string) ([]string, error) {
+func (m *Mapping) findTables(ctx context.Context, config *relay.Config) error {
 	var published, viaRoot, slotExists bool
 	err := m.catalog.QueryRow(ctx, `
 		SELECT count(*) > 0, bool_and(pubviaroot) IS NOT FALSE, EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $2)
-		FROM pg_publication WHERE pubname = $1`, publication, slot).Scan(&published, &viaRoot, &slotExists)
+		FROM pg_publication WHERE pubname = $1`, config.Publication, config.Slot).Scan(&published, &viaRoot, &slotExists)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	rows, _ := m.catalog.Query(ctx, candidatesSQL, publication)
+	rows, _ := m.catalog.Query(ctx, candidatesSQL, config.Publication)
 	all, err := pgx.CollectRows(rows, pgx.RowToStructByPos[candidate])
 	if err != nil {
-		return nil, err
+		return err
 	}
 	chosen := m.choose(all, viaRoot)
 	if m.tables.include == nil && (published || m.noTables) { // then the publication chooses
 		chosen = slices.DeleteFunc(chosen, func(t candidate) bool { return !t.Published })
 	}
 	if len(chosen) == 0 && !m.messages {
-		return nil, backoff.Permanent(errors.New("no table of the database matches the connector's table.include.list and schema.include.list; " +
-			"check them and database.dbname, and create the outbox table first"))
+		return backoff.Permanent(errors.New("no table of the database matches the connector's table.include.list and " +
+			"schema.include.list; check them and database.dbname, and create the outbox table first"))
 	}
-	names := []string{}
+	config.Tables, config.PublishUpdates = []string{}, true
 	for _, table := range chosen {
 		if err := m.check(ctx, table); err != nil {
-			return nil, err
+			return err
 		}
 		// Partitions come and go, so one is named only if its rows may be owed or it has yet to be published.
 		if table.Root == table.OID || !slotExists || !table.Published {
-			names = append(names, table.Quoted)
+			config.Tables = append(config.Tables, table.Quoted)
+		}
+		if slices.ContainsFunc(all, func(t candidate) bool { return t.Root == table.Root && !t.Identified }) {
+			config.PublishUpdates = false // that would make the application's updates fail
 		}
 	}
-	return names, nil
+	return nil
 }
 
 // choose returns the captured tables under the names that the publication gives them. A partitioned
 // table counts as captured if all its partitions are.
 func (c *Connector) choose(all []candidate, viaRoot bool) (chosen []candidate) {
-	whole := map[uint32]bool{}
+	leaves, taken := map[uint32]int{}, map[uint32][]candidate{} // by root
 	for _, t := range all {
-		if before, seen := whole[t.Root]; !t.Partitioned {
-			whole[t.Root] = (before || !seen) && c.captures(t.Schema, t.Name)
-		}
-	}
-	for _, t := range all {
-		if t.Root == t.OID && c.captures(t.Schema, t.Name) {
-			whole[t.Root] = true
-		}
-	}
-	named := map[uint32]bool{}
-	for _, t := range all {
-		if !t.Partitioned && c.captures(t.Schema, t.Name) {
-			named[t.Root] = true
-		}
-	}
-	for _, t := range all {
-		// A root that is captured, with no partition that is, stays chosen so that the relay can say how to publish it.
-		if whole[t.Root] && (viaRoot || !named[t.Root]) {
-			if t.Root == t.OID {
-				chosen = append(chosen, t)
+		if !t.Partitioned {
+			if leaves[t.Root]++; c.captures(t.Schema, t.Name) {
+				taken[t.Root] = append(taken[t.Root], t)
 			}
-		} else if !t.Partitioned && c.captures(t.Schema, t.Name) {
+		}
+	}
+	for _, t := range all {
+		some, named := taken[t.OID], c.captures(t.Schema, t.Name)
+		switch {
+		case t.OID != t.Root:
+		case named && some == nil: // if it is not published by its root, the relay says how to
 			chosen = append(chosen, t)
+		case viaRoot && some != nil && (named || len(some) == leaves[t.OID]):
+			chosen = append(chosen, t)
+		default:
+			chosen = append(chosen, some...)
 		}
 	}
 	return chosen

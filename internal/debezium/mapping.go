@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/postern/postern/internal/pgoutput"
@@ -55,7 +54,7 @@ func (c *Connector) Open(ctx context.Context, config *relay.Config) (_ *Mapping,
 	}
 	config.Source, config.Start = cmp.Or(config.Source, c.name), cmp.Or(config.Start, c.start)
 	config.Slot, config.Publication = cmp.Or(config.Slot, c.slot), cmp.Or(config.Publication, c.publication)
-	config.Partitions = cmp.Or(config.Partitions, max(c.partitions, 0))
+	config.Partitions = cmp.Or(config.Partitions, c.partitions)
 	config.Mapping, config.Messages, config.AlsoRead = m, c.messages, c.captures
 
 	pool := config.Database.Copy()
@@ -68,28 +67,28 @@ func (c *Connector) Open(ctx context.Context, config *relay.Config) (_ *Mapping,
 		return nil, err
 	}
 	m.definitions = m.readDefinitions
-	if config.Tables, err = m.awaitTables(ctx, config.Slot, config.Publication); err != nil {
+	if err := m.awaitTables(ctx, config); err != nil {
 		m.Close()
 		return nil, err
 	}
 	return m, nil
 }
 
-func (m *Mapping) awaitTables(ctx context.Context, slot, publication string) ([]string, error) {
+func (m *Mapping) awaitTables(ctx context.Context, config *relay.Config) error {
 	delay := backoff.NewExponentialBackOff()
 	delay.MaxInterval = 5 * time.Second
-	return backoff.Retry(ctx, func() ([]string, error) {
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		ctx, cancel := context.WithTimeout(ctx, catalogTimeout)
 		defer cancel()
-		tables, err := m.findTables(ctx, slot, publication)
-		// A bad login, database name or privilege.
-		if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && (pgErr.Code[:2] == "28" || pgErr.Code[:2] == "42" || pgErr.Code == "3D000") {
+		err := m.findTables(ctx, config)
+		if relay.IsSetupError(err) {
 			err = backoff.Permanent(err)
 		}
-		return tables, err
+		return struct{}{}, err
 	}, backoff.WithBackOff(delay), backoff.WithMaxElapsedTime(0), backoff.WithNotify(func(err error, _ time.Duration) {
 		m.log.Warn("waiting for Postgres; if the connector's address for it does not hold here, give --database", "cause", err)
 	}))
+	return err
 }
 
 // routes reports whether the router sees the records of a topic, named without its prefix.

@@ -115,7 +115,7 @@ func Publication(ctx context.Context, db parked.DB, publication string, table Ta
 	quoted := pgx.Identifier{publication}.Sanitize()
 	alter := "as its owner, run ALTER PUBLICATION " + quoted
 	var c Checks
-	c.Require("publication", exists, "there is no publication "+publication, "as the table's owner, run "+CreatePublication(publication, table))
+	c.Require("publication", exists, "there is no publication "+publication, "as the table's owner, run "+CreatePublication(publication, false, table))
 	c.Require("inserts published", inserts, "publication "+publication+" leaves out inserts", alter+" SET (publish = 'insert')")
 	c.Require("partitions published", viaRoot, table.Name+" is partitioned, and published under its partitions' names",
 		alter+" SET (publish_via_partition_root = true)")
@@ -129,14 +129,18 @@ func Publication(ctx context.Context, db parked.DB, publication string, table Ta
 	return c, nil
 }
 
-// CreatePublication returns the statement that publishes the tables' inserts. With nothing else
-// published, deleting from a table with no primary key keeps working.
-func CreatePublication(publication string, tables ...Table) string {
+// CreatePublication returns the statement that publishes the tables' inserts, and perhaps updates. With
+// nothing else published, deleting from a table with no primary key keeps working.
+func CreatePublication(publication string, updates bool, tables ...Table) string {
 	sql := "CREATE PUBLICATION " + pgx.Identifier{publication}.Sanitize()
 	if len(tables) > 0 {
 		sql += " FOR TABLE " + strings.Join(Names(tables), ", ")
 	}
-	return sql + " WITH (publish = 'insert', publish_via_partition_root = true)"
+	operations := "insert"
+	if updates {
+		operations += ", update"
+	}
+	return sql + " WITH (publish = '" + operations + "', publish_via_partition_root = true)"
 }
 
 // Names returns the tables' SQL names.
