@@ -16,7 +16,10 @@ func (c *relayCmd) useDebezium(ctx context.Context, config *relay.Config) (*debe
 		return nil, cli.Usagef("--debezium-config sends Debezium's own bytes from the tables that its file names, " +
 			"so it takes no --contracts, --signing-key or --table; run a second relay for contracts")
 	}
-	connector, err := debezium.Load(c.DebeziumConfig, debezium.Flags{Database: c.Database, Registry: c.Registry, NoRegister: c.NoRegister})
+	connector, err := debezium.Load(c.DebeziumConfig, debezium.Flags{
+		Database: c.Database, Registry: c.Registry, NoRegister: c.NoRegister,
+		Slot: c.Slot, Publication: c.Publication, Start: c.Start, Partitions: c.Partitions,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -32,6 +35,9 @@ func logFindings(log *slog.Logger, findings []debezium.Finding) {
 		names[finding.Verdict] = append(names[finding.Verdict], finding.Setting)
 	}
 	log.Info("used these connector settings", "settings", strings.Join(names[debezium.Used], " "))
+	if replaced := names[debezium.Replaced]; replaced != nil {
+		log.Info("flags or POSTERN_* variables replace these connector settings", "settings", strings.Join(replaced, " "))
+	}
 	if ignored := names[debezium.Ignored]; ignored != nil {
 		log.Info("ignored these connector settings, which do not matter here", "settings", strings.Join(ignored, " "))
 	}

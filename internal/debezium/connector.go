@@ -22,9 +22,12 @@ import (
 
 // Flags are those of the relay's that replace a part of the file, where they are given.
 type Flags struct {
-	Database   connect.Database
-	Registry   connect.Registry
-	NoRegister bool
+	Database          connect.Database
+	Registry          connect.Registry
+	NoRegister        bool
+	Slot, Publication string
+	Start             relay.Start
+	Partitions        int32
 }
 
 // Connector is a connector's file, understood.
@@ -75,11 +78,13 @@ func parse(text []byte, flags Flags) (*Connector, error) {
 	}
 	c := &Connector{
 		topicPrefix: s.text(s.either("topic.prefix", "database.server.name"), ""),
-		slot:        s.text("slot.name", "debezium"),
-		publication: s.text("publication.name", "dbz_publication"),
+		slot:        cmp.Or(flags.Slot, s.text("slot.name", "debezium")),
+		publication: cmp.Or(flags.Publication, s.text("publication.name", "dbz_publication")),
+		start:       cmp.Or(flags.Start, readSnapshotMode(s)),
+		partitions:  cmp.Or(flags.Partitions, readPartitions(s)),
 		noTables:    s.choice("publication.autocreate.mode", "all_tables", "filtered", "disabled", "no_tables") == "no_tables",
 		schemas:     readFilter(s, "schema"), tables: readFilter(s, "table"), columns: readFilter(s, "column"),
-		types: readTypeModes(s), router: readTransforms(s), start: readSnapshotMode(s), partitions: readPartitions(s),
+		types: readTypeModes(s), router: readTransforms(s),
 	}
 	c.name = cmp.Or(s.text("name", ""), c.topicPrefix, "debezium")
 	if c.messages {
@@ -87,6 +92,10 @@ func parse(text []byte, flags Flags) (*Connector, error) {
 	}
 	c.readConverters(s, flags.Registry)
 	c.key.noRegister = c.key.noRegister || flags.NoRegister
+	s.replace("slot.name", flags.Slot != "")
+	s.replace("publication.name", flags.Publication != "")
+	s.replace("snapshot.mode", flags.Start != "")
+	s.replace("topic.creation.default.partitions", flags.Partitions != 0)
 	judgeSwitches(s)
 	c.revision = digest(s)
 	c.database = readDatabase(s, flags.Database)
@@ -137,18 +146,18 @@ func readPartitions(s *settings) int32 {
 }
 
 func readDatabase(s *settings, flags connect.Database) connect.Database {
-	if flags.URL != "" {
+	if s.replace("database.", flags.URL != "") {
 		return flags
 	}
 	query := url.Values{
-		"host": {s.required("database.hostname")}, "port": {s.text("database.port", "5432")},
+		"host": {strings.Trim(s.required("database.hostname"), "[]")}, "port": {s.text("database.port", "5432")},
 		"user": {s.required("database.user")}, "dbname": {s.required("database.dbname")},
 	}
-	if flags.PasswordFile == "" && s.has("database.password") {
+	if !s.replace("database.password", flags.PasswordFile != "") && s.has("database.password") {
 		query.Set("password", s.exact("database.password"))
 	}
 	for _, name := range []string{"sslmode", "sslrootcert", "sslcert", "sslkey", "sslpassword"} {
-		if value := s.text("database."+name, ""); value != "" {
+		if value := s.text(s.either("database."+name, "driver."+name), ""); value != "" {
 			query.Set(name, value)
 		}
 	}

@@ -99,7 +99,7 @@ func readConverter(s *settings, setting string, registry connect.Registry) conve
 }
 
 func (c *converter) readRegistry(s *settings, setting string) {
-	if c.registry.URL != "" {
+	if s.replace(setting+".schema.registry.url", c.registry.URL != "") {
 		return
 	}
 	c.registry.URL = s.text(setting+".schema.registry.url", "")

@@ -39,7 +39,7 @@ type Mapping struct {
 	envelopeNames map[string][]byte
 }
 
-// Open completes a relay's configuration, where flags have not. It waits for Postgres, to find the
+// Open completes a relay's configuration. It waits for Postgres, to find the
 // connector's tables and check their columns. Close the mapping once the relay has ended.
 func (c *Connector) Open(ctx context.Context, config *relay.Config) (_ *Mapping, err error) {
 	m := &Mapping{Connector: c, log: config.Log, envelopeNames: map[string][]byte{}}
@@ -52,9 +52,8 @@ func (c *Connector) Open(ctx context.Context, config *relay.Config) (_ *Mapping,
 	if c.messages && !c.routes("message") {
 		return nil, errors.New("the router's predicate leaves out logical messages, which Postern cannot send unrouted")
 	}
-	config.Source, config.Start = cmp.Or(config.Source, c.name), cmp.Or(config.Start, c.start)
-	config.Slot, config.Publication = cmp.Or(config.Slot, c.slot), cmp.Or(config.Publication, c.publication)
-	config.Partitions = cmp.Or(config.Partitions, c.partitions)
+	config.Source, config.Slot, config.Publication = cmp.Or(config.Source, c.name), c.slot, c.publication
+	config.Start, config.Partitions = c.start, c.partitions
 	config.Mapping, config.Messages, config.AlsoRead = m, c.messages, c.captures
 
 	pool := config.Database.Copy()

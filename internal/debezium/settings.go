@@ -15,6 +15,7 @@ type Verdict int
 // The verdicts.
 const (
 	Used        Verdict = iota
+	Replaced            // by a flag
 	Ignored             // it tunes machinery that Postern does not have
 	NotHonoured         // the events are the same, but something beside them is not
 	Refused             // the events would differ
@@ -42,6 +43,16 @@ func (s *settings) judge(name string, verdict Verdict, why string) {
 
 func (s *settings) refuse(name, format string, args ...any) {
 	s.judge(name, Refused, fmt.Sprintf(format, args...))
+}
+
+// replace notes that a flag stands in for the settings with a prefix, if it is given.
+func (s *settings) replace(prefix string, given bool) bool {
+	for name := range s.raw {
+		if given && strings.HasPrefix(name, prefix) {
+			s.judge(name, Replaced, "")
+		}
+	}
+	return given
 }
 
 func (s *settings) has(name string) bool { return strings.TrimSpace(s.raw[name]) != "" }

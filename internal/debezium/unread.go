@@ -31,7 +31,8 @@ var unread = []struct {
 		errors.tolerance event.processing.failure.handling.mode event.converting.failure.handling.mode`},
 	{NotHonoured, "Postern gives a new topic up to three replicas and a week's retention; create topics beforehand for anything else", `
 		topic.creation.*`},
-	{NotHonoured, "Postern connects with its own session settings and TLS", `database.initial.statements database.sslfactory`},
+	{NotHonoured, "Postern connects with its own session settings, and takes TLS from database.sslmode and its files", `
+		database.initial.statements database.ssl* driver.ssl*`},
 	{NotHonoured, "Postern never alters your tables", `replica.identity.autoset.values`},
 
 	{Ignored, "", `

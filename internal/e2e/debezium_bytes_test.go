@@ -74,7 +74,7 @@ func (c *comparison) write(round int) {
 
 func awaitWhile(t *testing.T, running *rig.Process, what string, cond func() bool) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*rig.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 	defer cancel()
 	rig.Check(t, running.Until(ctx, what, cond))
 }

@@ -101,7 +101,9 @@ func (l *legacy) startRelay(flags ...string) *rig.Process {
 
 // startConnect runs real Debezium for each of the services, in one worker.
 func startConnect(t *testing.T, services ...*legacy) *rig.Process {
-	config := rig.DebeziumConfig{Dir: t.TempDir(), Brokers: rig.Brokers(t), Worker: []string{"offset.flush.interval.ms=500"}}
+	config := rig.DebeziumConfig{Dir: t.TempDir(), Brokers: rig.Brokers(t), Worker: []string{
+		"offset.flush.interval.ms=500", "producer.enable.idempotence=false",
+	}}
 	for _, service := range services {
 		config.Connectors = append(config.Connectors, service.settings)
 	}
@@ -140,9 +142,8 @@ const tapInterval = 250 * time.Millisecond
 func (p *tap) add(record *kgo.Record) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	all := len(record.Headers)
 	record.Headers = slices.DeleteFunc(record.Headers, func(h kgo.RecordHeader) bool { return strings.HasPrefix(h.Key, "__debezium.") })
-	if len(record.Headers) < all {
+	if record.ProducerID < 0 { // only Postern's producer is idempotent
 		p.debezium = append(p.debezium, record)
 	} else {
 		p.postern = append(p.postern, record)
