@@ -73,7 +73,9 @@ func (d *Document) read(s *scanner, depth int) (n *node, err error) {
 
 func (d *Document) readItems(s *scanner, n *node, depth int) error {
 	closer := s.data[s.pos] + 2
-	s.pos++
+	if s.pos++; n.kind == tokenObject {
+		n.keys, n.items = make([]string, 0, 4), make([]*node, 0, 4) // what most fields have
+	}
 	for {
 		if more, err := s.next(len(n.items), closer); err != nil {
 			return err
@@ -93,7 +95,7 @@ func (d *Document) readItems(s *scanner, n *node, depth int) error {
 		}
 		n.items = append(n.items, item)
 	}
-	keys := slices.Clone(n.keys)
+	keys := append(make([]string, 0, 8), n.keys...) // on the stack, for all but the widest objects
 	slices.Sort(keys)
 	for i := 1; i < len(keys); i++ {
 		if keys[i] == keys[i-1] {

@@ -59,6 +59,9 @@ func (e *encoder) entries(s *Schema) error {
 }
 
 func (e *encoder) keyOf(entry span) []byte {
+	if first := e.out[entry.start]; first < 0x80 { // a length of one byte
+		return e.out[entry.start+1:][:first/2]
+	}
 	size, n := binary.Varint(e.out[entry.start:])
 	return e.out[entry.start+n:][:size]
 }

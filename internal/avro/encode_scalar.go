@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
+	"math/bits"
 	"slices"
 	"strconv"
 )
@@ -136,6 +137,10 @@ func (e *encoder) decimal(s *Schema, n *number) error {
 		return unfitDecimal{s}
 	}
 
+	if s.Logical == Decimal && s.Kind == Bytes && len(digits)+zeros <= 18 {
+		e.out = appendSmallDecimal(e.out, int64(digitsValue(digits)*powersOfTen[zeros]), n.negative)
+		return nil
+	}
 	e.unscaled.SetUint64(0)
 	for i := 0; i < len(digits); i += 19 {
 		group := digits[i:min(i+19, len(digits))]
@@ -161,6 +166,16 @@ func (e *encoder) decimal(s *Schema, n *number) error {
 	}
 	e.sized(s, e.scratch)
 	return nil
+}
+
+// appendSmallDecimal writes the bytes of an unscaled value that needs no big.Int, as most do.
+func appendSmallDecimal(dst []byte, v int64, negative bool) []byte {
+	if negative {
+		v = -v
+	}
+	size := bits.Len64(uint64(v^v>>63))/8 + 1
+	end := len(dst) + 1 + size
+	return binary.BigEndian.AppendUint64(append(dst, byte(2*size)), uint64(v)<<(64-8*size))[:end]
 }
 
 // shift appends to unscaled a group of that many decimal digits.

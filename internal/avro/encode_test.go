@@ -2,9 +2,13 @@ package avro_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math"
+	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -111,6 +115,34 @@ var decimalCases = cases{
 	logical("bytes", "big-decimal"): {"1.50": "0x0804009604", "-12e3": `"-12000"`, "1e-2000": "!1000 digits"},
 }
 
+// Short decimals and doubles have paths of their own, which must agree with a fixed decimal's and with strconv.
+func TestShortNumbersAreExact(t *testing.T) {
+	double, short := parse(t, `"double"`), parse(t, decimal(20, 0))
+	wide := parse(t, `{"type":"fixed","name":"F","size":9,"logicalType":"decimal","precision":20}`)
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 20000 {
+		v := random.Int64() >> random.IntN(64)
+		if random.IntN(2) == 0 {
+			v = 1<<random.IntN(63) + random.Int64N(3) - 1 // where the size changes
+		}
+		sign := []string{"", "-"}[random.IntN(2)]
+		want := encode(t, wide, fmt.Sprint(sign, v))
+		for len(want) > 1 && int8(want[0]) == int8(want[1])>>7 {
+			want = want[1:]
+		}
+		if got := encode(t, short, fmt.Sprint(sign, v)); int(got[0]) != 2*len(want) || !bytes.Equal(got[1:], want) {
+			t.Fatalf("%s%d: got %x, want %x", sign, v, got, want)
+		}
+		digits := fmt.Sprint(v % 1e14)
+		point := 1 + random.IntN(len(digits))
+		number := sign + digits[:point] + "." + digits[point:] + "0"
+		f, _ := strconv.ParseFloat(number, 64)
+		if got := encode(t, double, number); binary.LittleEndian.Uint64(got) != math.Float64bits(f) {
+			t.Fatalf("%s: got %x", number, got)
+		}
+	}
+}
+
 func TestDecimalsAreExactOrRefused(t *testing.T) { decimalCases.run(t) }
 
 var timeCases = cases{
@@ -179,6 +211,10 @@ var unionCases = cases{
 	`["int",{"type":"map","values":"int"}]`:  {`{"$map":{"$int":1}}`: `{"$map":{"$int":1}}`},
 	"[" + record("Card", field("n", `"int"`), field("last4", `"string"`)) + "," + record("Cash", field("n", `"int"`)) + "," + record("Gift", field("n", `"long"`)) + "]": {
 		`{"n":1,"last4":"1"}`: "0x00020231", `{"n":1}`: "!fits both Cash and Gift", `{"n":3000000000}`: "0x0480f882ad16", `{"n":1,"last4":1}`: "!field last4: expected a string",
+		`{"last4":"1","n":1}`: "0x00020231", `{"last4":1}`: "!field last4: expected a string", `{"pin":1}`: "!field pin: the contract has no such field",
+	},
+	"[" + record("Cash") + "," + record("Card", field("n", `"int"`)) + `,{"type":"map","values":"int"}]`: {
+		`{"n":1}`: "!fits both Card and map", `{"m":1}`: "0x0402026d0200", `{}`: "!fits both Cash and map",
 	},
 }
 

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-
-	hamba "github.com/hamba/avro/v2"
 )
 
 // Parse parses and validates a schema. It may use the named types that deps define, in any order.
@@ -95,13 +93,15 @@ func (l *Library) Parse(d *Document) (s *Schema, borrowed []string, err error) {
 	if err = p.compareCopies(); err != nil {
 		return nil, nil, err
 	}
-	// hamba/avro checks names, symbols and unions. It sees no defaults, which it misjudges, and
-	// gets a cache of its own, since its default one shares names across the process.
-	if _, err = hamba.ParseBytesWithCache(s.render(structureOnly), "", &hamba.SchemaCache{}); err != nil {
+	s.Walk(func(t *Schema) {
+		if t.compile(); err == nil {
+			err = t.validate()
+		}
+	})
+	if err != nil {
 		return nil, nil, d.invalid(err)
 	}
 	s.Walk(func(t *Schema) {
-		t.compile()
 		for _, f := range t.Fields {
 			if err == nil {
 				err = p.compileDefault(f)

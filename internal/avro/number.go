@@ -108,6 +108,15 @@ var powersOfTen = func() (p [20]uint64) {
 // float returns the nearest float of that many bits, if it still prints as the digits that were
 // written. So 0.1 passes, and 9007199254740993 does not.
 func (n *number) float(bits int) (float64, bool) {
+	// Up to 15 digits and their power of ten are exact doubles, so one division rounds rightly.
+	if bits == 64 && n.exponent == 0 && len(n.whole)+len(n.fraction) <= 15 {
+		unit := powersOfTen[len(n.fraction)]
+		f := float64(digitsValue(n.whole)*unit+digitsValue(n.fraction)) / float64(unit)
+		if n.negative {
+			f = -f
+		}
+		return f, true
+	}
 	f, err := strconv.ParseFloat(string(n.text), bits)
 	if err != nil {
 		return 0, false

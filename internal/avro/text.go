@@ -14,9 +14,8 @@ const SettingsProp = "postern"
 type detail uint8
 
 const (
-	structureOnly detail = iota // names and types
-	ownMeaning                  // also logical types and defaults, but other named types by name only
-	public                      // everything but Postern's settings
+	ownMeaning detail = iota // names, types, logical types and defaults, but other named types by name only
+	public                   // everything but Postern's settings
 	everything
 )
 
@@ -28,7 +27,7 @@ func (s *Schema) Text() string { return string(s.render(everything)) }
 func (s *Schema) PublicText() string { return string(s.render(public)) }
 
 func (s *Schema) render(d detail) []byte {
-	r := renderer{detail: d, defined: map[*Schema]bool{}}
+	r := renderer{out: make([]byte, 0, 512), detail: d, defined: map[*Schema]bool{}}
 	r.schema(s, "")
 	return r.out
 }
@@ -45,7 +44,7 @@ func (r *renderer) schema(s *Schema, namespace string) {
 		r.list(len(s.Branches), func(i int) { r.schema(s.Branches[i], namespace) })
 		return
 	case s.Named() && (r.defined[s] || r.detail == ownMeaning && len(r.defined) > 0),
-		s.Kind < Record && (r.detail == structureOnly || s.Logical == "" && len(r.shown(s.Props)) == 0):
+		s.Kind < Record && s.Logical == "" && len(r.shown(s.Props)) == 0:
 		r.out = appendString(r.out, s.Label())
 		return
 	}
@@ -76,12 +75,10 @@ func (r *renderer) schema(s *Schema, namespace string) {
 		r.schema(s.Values, namespace)
 	default:
 	}
-	if r.detail > structureOnly {
-		r.text("logicalType", s.Logical)
-		if s.Logical == Decimal {
-			r.number("precision", s.Precision)
-			r.number("scale", s.Scale)
-		}
+	r.text("logicalType", s.Logical)
+	if s.Logical == Decimal {
+		r.number("precision", s.Precision)
+		r.number("scale", s.Scale)
 	}
 	r.close(s.Props)
 }
@@ -91,7 +88,7 @@ func (r *renderer) field(f *Field, namespace string) {
 	r.key("type")
 	r.schema(f.Type, namespace)
 	r.notes(f.Doc, f.Aliases)
-	if f.Default != nil && r.detail > structureOnly {
+	if f.Default != nil {
 		r.key("default")
 		r.out = append(r.out, f.Default...)
 	}

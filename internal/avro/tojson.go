@@ -133,8 +133,9 @@ func nameBranch(out []byte, start int, union *Schema, branch int) []byte {
 	defer e.release()
 	kind, plain := tokens[e.peek()], true
 	if kind == tokenObject {
-		_, tagged := e.tag(union)
-		plain = !tagged
+		start := e.pos
+		_, tagged := union.union.tags[string(e.firstKey())]
+		plain, e.pos = !tagged, start
 	}
 	if candidates := union.union.taking(kind); plain && len(candidates) > 1 {
 		c := e.choose(union, candidates)

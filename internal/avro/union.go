@@ -99,12 +99,16 @@ type choice struct {
 
 func (e *encoder) union(s *Schema) error {
 	kind := tokens[e.peek()]
-	if kind == tokenObject && s.union.tags != nil {
-		if i, ok := e.tag(s); ok {
+	candidates := s.union.taking(kind)
+	if start := e.pos; kind == tokenObject && s.union.tags != nil {
+		key := e.firstKey()
+		if i, ok := s.union.tags[string(key)]; ok {
 			return e.tagged(s, i)
 		}
+		if e.pos = start; key != nil && !e.lenient {
+			candidates = narrow(s, candidates, key)
+		}
 	}
-	candidates := s.union.taking(kind)
 	switch {
 	case kind == 0:
 		return errSyntax
@@ -136,17 +140,31 @@ func (e *encoder) branch(s *Schema, i int) error {
 	return e.value(s.Branches[i])
 }
 
-// tag reads past the first key of an object if that names a branch.
-func (e *encoder) tag(s *Schema) (int, bool) {
-	start := e.pos
+// firstKey reads past an object's first key, or returns nil if it has none.
+func (e *encoder) firstKey() []byte {
 	e.pos++
 	if key, err := e.key(); err == nil {
-		if i, ok := s.union.tags[string(key)]; ok {
-			return i, true
+		return key
+	}
+	return nil
+}
+
+// narrow spares the trials where all candidates but one are records that would refuse an object's first key.
+func narrow(s *Schema, candidates []int, key []byte) []int {
+	var only []int
+	for n, i := range candidates {
+		b := s.Branches[i]
+		if _, known := b.index[string(key)]; known || b.form != formRecord {
+			if only != nil {
+				return candidates
+			}
+			only = candidates[n : n+1]
 		}
 	}
-	e.pos = start
-	return 0, false
+	if only == nil {
+		return candidates
+	}
+	return only
 }
 
 func (e *encoder) tagged(s *Schema, i int) error {
