@@ -95,6 +95,7 @@ linters:
           files:
             - "!$test"
             - "!**/cmd/campus/**"
+            - "!**/docs/examples/**"
             - "!**/internal/campus/**"
             - "!**/internal/local/**"
             - "!**/internal/bench/**"

@@ -21,16 +21,49 @@ import (
 
 type consumerCmd struct {
 	Reset consumerResetCmd `cmd:"" help:"Move a stopped consumer, to replay events or to pass a gap."`
+	Leave consumerLeaveCmd `cmd:"" help:"Delete a consumer's offsets in a topic that it no longer reads."`
+}
+
+// consumerFlags name a consumer, and the two places that hold its offsets.
+type consumerFlags struct {
+	Name     string           `arg:"" help:"The consumer's name, which is also its Kafka group."`
+	Database connect.Database `embed:""`
+	Kafka    connect.Kafka    `embed:""`
+}
+
+func (c *consumerFlags) transact(ctx context.Context, do func(pgx.Tx, *kadm.Client) error) error {
+	options, err := c.Kafka.Options(ctx)
+	if err != nil {
+		return err
+	}
+	admin, err := kadm.NewOptClient(append(options, kgo.RetryTimeout(10*time.Second))...)
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	pool, err := c.Database.Pool(ctx)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error { return do(tx, admin) })
+}
+
+func (c *consumerFlags) positions(ctx context.Context, tx pgx.Tx) ([]inbox.Position, error) {
+	positions, err := inbox.Inbox(c.Name).Positions(ctx, tx)
+	if err != nil {
+		return nil, fmt.Errorf("%w; is this the consumer's database, and has `postern migrate --for consumer` run?", err)
+	}
+	return positions, nil
 }
 
 type consumerResetCmd struct {
-	Name     string           `arg:"" help:"The consumer's name, which is also its Kafka group."`
-	To       string           `required:"" placeholder:"earliest|TIME" help:"Where to go on from: the earliest record, or the first sent at an RFC 3339 time."`
-	Forget   bool             `help:"Also forget the events since then, so that their effects happen again."`
-	Topic    []string         `help:"Topics to move in. By default, all that the consumer has read."`
-	JSON     bool             `help:"Print JSON."`
-	Database connect.Database `embed:""`
-	Kafka    connect.Kafka    `embed:""`
+	consumerFlags `embed:""`
+
+	To     string   `required:"" placeholder:"earliest|TIME" help:"Where to go on from: the earliest record, or the first sent at an RFC 3339 time."`
+	Forget bool     `help:"Also forget the events since then, so that their effects happen again."`
+	Topic  []string `help:"Topics to move in. By default, all that the consumer has read."`
+	JSON   bool     `help:"Print JSON."`
 }
 
 type resetReport struct {
@@ -57,23 +90,8 @@ func (c *consumerResetCmd) Run(ctx context.Context, out cli.Output) error {
 	if c.Forget && len(c.Topic) > 0 {
 		return cli.Usagef("--forget covers all of a consumer's topics, so it cannot go with --topic")
 	}
-	options, err := c.Kafka.Options(ctx)
-	if err != nil {
-		return err
-	}
-	admin, err := kadm.NewOptClient(append(options, kgo.RetryTimeout(10*time.Second))...)
-	if err != nil {
-		return err
-	}
-	defer admin.Close()
-	pool, err := c.Database.Pool(ctx)
-	if err != nil {
-		return err
-	}
-	defer pool.Close()
-
 	report := resetReport{Consumer: c.Name}
-	err = pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) (err error) {
+	err := c.transact(ctx, func(tx pgx.Tx, admin *kadm.Client) (err error) {
 		if report.Partitions, err = c.plan(ctx, tx, admin, since); err != nil {
 			return err
 		}
@@ -95,9 +113,9 @@ func (c *consumerResetCmd) Run(ctx context.Context, out cli.Output) error {
 }
 
 func (c *consumerResetCmd) plan(ctx context.Context, tx pgx.Tx, admin *kadm.Client, since time.Time) ([]offsetMove, error) {
-	positions, err := inbox.Inbox(c.Name).Positions(ctx, tx)
+	positions, err := c.positions(ctx, tx)
 	if err != nil {
-		return nil, fmt.Errorf("%w; is this the consumer's database, and has `postern migrate --for consumer` run?", err)
+		return nil, err
 	}
 	topics := c.Topic
 	if len(topics) == 0 {

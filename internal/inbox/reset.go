@@ -19,6 +19,14 @@ func (in Inbox) Move(ctx context.Context, db DB, topic string, partition int32, 
 	return nil
 }
 
+// Leave removes the positions in a topic.
+func (in Inbox) Leave(ctx context.Context, db DB, topic string) error {
+	if _, err := db.Exec(ctx, "DELETE FROM postern.inbox_offset WHERE consumer = $1 AND topic = $2", string(in), topic); err != nil {
+		return fmt.Errorf("remove the offsets in %s: %w", topic, err)
+	}
+	return nil
+}
+
 // Forget makes the events that happened at or after since unknown, so that they apply again,
 // and returns their number. Discarded events stay discarded.
 func (in Inbox) Forget(ctx context.Context, db DB, since time.Time) (int64, error) {
