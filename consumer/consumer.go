@@ -16,6 +16,7 @@ import (
 	"log/slog"
 	"regexp"
 	"time"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -70,7 +71,7 @@ type Consumer struct {
 	sampler sampler
 }
 
-var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN._:-]{0,199}$`)
+var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN._:-]*$`)
 
 // New returns a consumer that keeps its inbox in pool's database, where
 // `postern migrate --for consumer` has made the tables. It does not connect yet.
@@ -78,7 +79,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 	switch {
 	case pool == nil:
 		return nil, errors.New("consumer: the pool is nil")
-	case !validName.MatchString(config.Name):
+	case !validName.MatchString(config.Name) || utf8.RuneCountInString(config.Name) > 200:
 		return nil, fmt.Errorf("consumer: Config.Name %q must be 1 to 200 letters, digits and . _ : -, such as \"billing\"", config.Name)
 	case config.Trust == nil:
 		return nil, errors.New("consumer: Config.Trust is required; use LoadTrust, or TrustUnsigned for producers that do not sign")

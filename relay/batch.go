@@ -5,10 +5,14 @@ import (
 	"slices"
 
 	"github.com/postern/postern/internal/pgoutput"
+	"github.com/postern/postern/internal/seal"
 )
 
 // batchBytes bounds a batch whose records are much larger than its rows.
-const batchBytes = 4 << 20
+const batchBytes = 2 << 20
+
+// usualHeaders is Postern's own, with the signature.
+const usualHeaders = 10
 
 // table is a layout and its mapper.
 type table struct {
@@ -21,7 +25,8 @@ type table struct {
 type item struct {
 	Draft
 	table   *table
-	message []byte // the row, as an Insert message
+	message []byte       // the row, as an Insert message
+	after   pgoutput.LSN // see block.messages
 	topic   *topic
 	failure *BadRow
 	waiting bool // behind a parked row of its key
@@ -37,17 +42,19 @@ type batch struct {
 }
 
 func (b *batch) reset(revision string) {
-	if cap(b.arena) > 2*batchBytes {
-		*b = batch{}
+	if cap(b.arena) == 0 || cap(b.arena) > 2*batchBytes {
+		// Growing by append would leave copies behind, and pages that are never used cost nothing.
+		*b = batch{arena: make([]byte, 0, batchBytes+blockMessages*seal.MaxHeaderBytes), items: make([]item, 0, blockMessages)}
 	}
 	b.items, b.arena, b.revision, b.last = b.items[:0], b.arena[:0], revision, nil
 }
 
-func (b *batch) add(t *table, message []byte) *item {
+func (b *batch) add(t *table, after pgoutput.LSN, message []byte) *item {
 	n := len(b.items)
 	b.items = slices.Grow(b.items, 1)[:n+1]
 	it := &b.items[n]
-	it.table, it.message = t, message
+	it.table, it.after, it.message = t, after, message
+	it.Record.Headers = slices.Grow(it.Record.Headers[:0], usualHeaders)
 	return it
 }
 

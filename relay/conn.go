@@ -12,6 +12,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -48,6 +49,7 @@ func (r *Relay) poolConfig(role string) *pgxpool.Config {
 	config.MaxConns, config.MinConns = 6, 0
 	config.MaxConnIdleTime = time.Minute
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
+	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheStatement // whatever a URL meant for a pooler says
 	maps.Copy(config.ConnConfig.RuntimeParams, pinned)
 	config.ConnConfig.RuntimeParams["application_name"] = r.applicationName(role)
 	return config

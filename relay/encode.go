@@ -48,7 +48,7 @@ func (e *encoder) run(ctx context.Context, out chan<- *batch, spare <-chan *batc
 		if err := next(); err != nil {
 			return err
 		}
-		for message := range block.messages() {
+		for after, message := range block.messages() {
 			if len(b.arena) > batchBytes {
 				e.sign(b, b.items)
 				out <- b
@@ -56,7 +56,7 @@ func (e *encoder) run(ctx context.Context, out chan<- *batch, spare <-chan *batc
 					return err
 				}
 			}
-			if err := e.decode(ctx, b, message); err != nil {
+			if err := e.decode(ctx, b, after, message); err != nil {
 				return err
 			}
 		}
@@ -66,7 +66,7 @@ func (e *encoder) run(ctx context.Context, out chan<- *batch, spare <-chan *batc
 	}
 }
 
-func (e *encoder) decode(ctx context.Context, b *batch, message []byte) error {
+func (e *encoder) decode(ctx context.Context, b *batch, after pgoutput.LSN, message []byte) error {
 	switch message[0] {
 	case pgoutput.KindRelation:
 		layout, err := pgoutput.ParseRelation(message)
@@ -87,7 +87,7 @@ func (e *encoder) decode(ctx context.Context, b *batch, message []byte) error {
 		}
 		start := len(b.arena)
 		b.arena = pgoutput.AppendInsert(b.arena, fromTable, [][]byte{prefix, content})
-		return e.encode(ctx, b, b.add(e.messages, b.arena[start:]), nil)
+		return e.encode(ctx, b, b.add(e.messages, after, b.arena[start:]), nil)
 	}
 	oid, err := pgoutput.RelationOf(message)
 	if err != nil {
@@ -105,7 +105,7 @@ func (e *encoder) decode(ctx context.Context, b *batch, message []byte) error {
 		}
 		return nil
 	}
-	return e.encode(ctx, b, b.add(t, message), nil)
+	return e.encode(ctx, b, b.add(t, after, message), nil)
 }
 
 // isOutbox goes by OID too, because the log knows a table under the name that it had then.
@@ -151,7 +151,10 @@ func (e *encoder) encode(ctx context.Context, b *batch, it *item, correction []b
 }
 
 func (e *encoder) tryMap(ctx context.Context, b *batch, it *item) error {
-	*it = item{table: it.table, message: it.message, Draft: Draft{Record: kgo.Record{Headers: it.Record.Headers[:0]}, Arena: b.arena}}
+	*it = item{
+		table: it.table, after: it.after, message: it.message,
+		Draft: Draft{Record: kgo.Record{Headers: it.Record.Headers[:0]}, Arena: b.arena},
+	}
 	if it.table.mapper == nil {
 		return it.table.refusal
 	}

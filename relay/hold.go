@@ -2,12 +2,13 @@ package relay
 
 import (
 	"context"
+	"encoding/json"
 	"hash/maphash"
 
 	"github.com/postern/postern/internal/parked"
 )
 
-// holds is the keys, by topic, whose rows must wait behind a parked one (Ordered).
+// holds is the keys, by topic, whose rows must wait behind one that has just failed (Ordered).
 type holds map[parked.Key]bool
 
 func (it *item) holdKey() parked.Key {
@@ -17,14 +18,14 @@ func (it *item) holdKey() parked.Key {
 // admit reports whether the item may be sent now. If not, it holds back its key's later items.
 func (h holds) admit(it *item) bool {
 	if it.Record.Key == nil || len(h) == 0 && it.failure == nil {
-		return it.failure == nil
+		return it.failure == nil && !it.waiting
 	}
 	key := it.holdKey()
 	if it.failure != nil {
 		h[key] = true
 		return false
 	}
-	it.waiting = h[key] || h[parked.Key{Key: key.Key}]
+	it.waiting = it.waiting || h[key] || h[parked.Key{Key: key.Key}]
 	return !it.waiting
 }
 
@@ -65,22 +66,20 @@ func (f *keyFilter) mayHave(key []byte) bool {
 	return true
 }
 
-// recall applies to a batch what the parked store knows of its rows, and returns the keys that are held.
-func (s *sender) recall(ctx context.Context, b *batch) (holds, error) {
+// recall applies to a batch what the parked store knows: which rows it has, and which must wait behind those.
+func (s *sender) recall(ctx context.Context, b *batch) error {
 	if s.parkedKeys.bits == nil {
-		return holds{}, nil
+		return nil
 	}
 	var suspects []int
 	var refs []parked.Ref
-	var keys []parked.Key
-	asked := holds{}
 	for i := range b.items {
 		if it := &b.items[i]; !it.skip && s.parkedKeys.mayHave(it.Record.Key) {
 			suspects, refs = append(suspects, i), append(refs, it.ref())
 		}
 	}
 	if len(suspects) == 0 {
-		return holds{}, nil
+		return nil
 	}
 	var known map[parked.Ref]parked.Memory
 	err := bounded(ctx, func(ctx context.Context) (err error) {
@@ -88,26 +87,48 @@ func (s *sender) recall(ctx context.Context, b *batch) (holds, error) {
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
+	var sendable []*item
 	for n, i := range suspects {
 		it := &b.items[i]
 		memory, stored := known[refs[n]]
 		it.skip = stored
 		if memory.State == parked.Corrected {
 			if err := s.encoder.encode(ctx, b, s.encoder.adopt(it), memory.Correction); err != nil {
-				return nil, err
+				return err
 			}
 			s.encoder.sign(b, b.items[i:i+1])
 		}
-		if key := it.holdKey(); !it.skip && !asked[key] {
-			asked[key], keys = true, append(keys, key)
+		if !it.skip && it.failure == nil && it.Record.Key != nil {
+			sendable = append(sendable, it)
 		}
 	}
-	var held holds
-	err = bounded(ctx, func(ctx context.Context) (err error) {
-		held, err = s.owner.Held(ctx, s.pool, keys)
+	return bounded(ctx, func(ctx context.Context) error { return s.holdBack(ctx, sendable) })
+}
+
+// holdBack marks the items that stand behind a parked row. One that comes before it is a copy of a
+// delivered event: it goes now, where behind the other it would end up as its key's last.
+func (s *sender) holdBack(ctx context.Context, items []*item) error {
+	keys := make([]parked.Key, len(items))
+	for i, it := range items {
+		keys[i] = it.holdKey()
+	}
+	stored, err := s.owner.Holders(ctx, s.pool, keys)
+	if err != nil {
 		return err
-	})
-	return held, err
+	}
+	holders := make(map[parked.Key]origin, len(stored))
+	for key, text := range stored {
+		var holder origin
+		_ = json.Unmarshal(text, &holder) // an erased row has none, and then nothing precedes it
+		holders[key] = holder
+	}
+	for i, it := range items {
+		if holder, held := holders[keys[i]]; held {
+			row, _ := it.origin()
+			it.waiting = s.own() == "" || !row.precedes(holder)
+		}
+	}
+	return nil
 }

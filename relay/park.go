@@ -18,6 +18,8 @@ type origin struct {
 	Schema  string   `json:"schema"`
 	Table   string   `json:"table"`
 	Columns []column `json:"columns"`
+	// After is a position between the last commit and the row's own, or zero for a row read from the table.
+	After pgoutput.LSN `json:"after,omitempty"`
 }
 
 type column struct {
@@ -55,23 +57,48 @@ func (it *item) outcome(event *parked.Event, revision string) {
 	}
 }
 
-func (it *item) toPark(revision string) (parked.Event, error) {
-	event := parked.Event{Ref: it.ref(), Key: it.Record.Key, ID: string(it.ID), Type: it.Type, Version: int64(it.Version)}
+func (it *item) toPark(revision string) (event parked.Event, err error) {
+	event = parked.Event{Ref: it.ref(), Key: it.Record.Key, ID: string(it.ID), Type: it.Type, Version: int64(it.Version)}
 	it.outcome(&event, revision)
+	var row origin
+	row, event.Payload = it.origin()
+	event.Origin, err = json.Marshal(row)
+	return event, err
+}
+
+func (it *item) origin() (row origin, content []byte) {
 	values, payload := it.split()
-	row := origin{Schema: it.table.layout.Schema, Table: it.table.layout.Name}
+	row = origin{Schema: it.table.layout.Schema, Table: it.table.layout.Name}
+	if it.table.layout.OID != fromTable {
+		row.After = it.after
+	}
 	for i, c := range it.table.layout.Columns {
 		stored := column{Name: c.Name, Type: c.Type, Modifier: c.Modifier, Payload: i == payload}
 		if stored.Payload {
-			event.Payload = values[i]
+			content = values[i]
 		} else if values[i] != nil {
 			stored.Value = new(string(values[i]))
 		}
 		row.Columns = append(row.Columns, stored)
 	}
-	var err error
-	event.Origin, err = json.Marshal(row)
-	return event, err
+	return row, content
+}
+
+func (o origin) value(name string) string {
+	for _, c := range o.Columns {
+		if c.Name == name && c.Value != nil {
+			return *c.Value
+		}
+	}
+	return ""
+}
+
+// precedes reports whether a row of Postern's outbox comes before another, by number and also in the log.
+func (o origin) precedes(other origin) bool {
+	seq, err := strconv.ParseInt(o.value("seq"), 10, 64)
+	otherSeq, otherErr := strconv.ParseInt(other.value("seq"), 10, 64)
+	return err == nil && otherErr == nil && seq < otherSeq &&
+		(o.After < other.After || other.After == 0 || o.value("xid") == other.value("xid"))
 }
 
 // restore adds a parked row to a batch.
@@ -90,7 +117,7 @@ func (e *encoder) restore(b *batch, event parked.Event) (*item, error) {
 			values[i] = []byte(*c.Value)
 		}
 	}
-	return e.adopt(b.add(&table{layout: layout}, pgoutput.AppendInsert(nil, fromTable, values))), nil
+	return e.adopt(b.add(&table{layout: layout}, row.After, pgoutput.AppendInsert(nil, fromTable, values))), nil
 }
 
 // adopt gives an item a mapper of this encoder's own.

@@ -71,6 +71,36 @@ func TestBadRowHoldsBackOnlyItsKey(t *testing.T) {
 	}
 }
 
+func TestRepeatedRowDoesNotWaitBehindALaterOne(t *testing.T) {
+	f, _ := privateFixture(t, rig.PostgresConfig{})
+	f.stop(f.start())
+	f.exec("SELECT pg_copy_logical_replication_slot($1, 'earlier')", f.slot)
+	slow, tx := f.begin(), f.begin()
+	f.insert(slow, "a-slow", good) // numbered first and committed last, so it must wait
+	f.publish("a1")
+	f.insert(tx, "a2", good)
+	f.insert(tx, "a3", bad)
+	f.insert(tx, "a4", good)
+	rig.Check(t, tx.Commit(t.Context()))
+	relay := f.start()
+	f.expectParked("a3 failed bad-payload", "a4 waiting held")
+	f.stop(relay)
+
+	// As after a crash between parking and recording.
+	f.exec("UPDATE postern.relays SET progress = (SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = 'earlier')")
+	f.dropSlot()
+	f.exec("SELECT pg_copy_logical_replication_slot('earlier', $1)", f.slot)
+	rig.Check(t, slow.Commit(t.Context()))
+	f.publish("b1")
+	f.start()
+	f.expect("a1", "a2", "a1", "a2", "b1")
+	f.expectParked("a3 failed bad-payload", "a4 waiting held", "a-slow waiting held")
+
+	f.postern("backfill", "--key=a")
+	f.publish("b2")
+	f.expect("a1", "a2", "a1", "a2", "b1", "a1", "a2", "b2")
+}
+
 func TestEachKindOfBadRowIsParked(t *testing.T) {
 	f := newFixture(t)
 	f.start()

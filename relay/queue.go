@@ -12,15 +12,15 @@ import (
 )
 
 const (
-	blockBytes    = 1 << 20
-	blockMessages = 4096
+	blockBytes    = 512 << 10
+	blockMessages = 2048
 	// queueBytes is enough to keep Kafka busy while Postgres decodes the next stretch of a backlog.
-	queueBytes = 24 << 20
+	queueBytes = 16 << 20
 )
 
 // block is a run of messages, with what their delivery completes.
 type block struct {
-	data      []byte // each message after its length in four bytes
+	data      []byte // each message after its length in four bytes, and the position read before it in eight
 	count     int
 	end       pgoutput.LSN // everything before it is in this block or an earlier one
 	committed time.Time    // of the first transaction that ends in it
@@ -35,11 +35,14 @@ type advance struct {
 
 var blocks = sync.Pool{New: func() any { return &block{data: make([]byte, 0, blockBytes)} }}
 
-func (b *block) messages() iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
+const prefixBytes = 4 + 8
+
+// messages yields each one with a position between the last commit and that of its own transaction.
+func (b *block) messages() iter.Seq2[pgoutput.LSN, []byte] {
+	return func(yield func(pgoutput.LSN, []byte) bool) {
 		for rest := b.data; len(rest) > 0; {
-			end := 4 + binary.BigEndian.Uint32(rest)
-			if !yield(rest[4:end]) {
+			end := prefixBytes + binary.BigEndian.Uint32(rest)
+			if !yield(pgoutput.LSN(binary.BigEndian.Uint64(rest[4:])), rest[prefixBytes:end]) {
 				return
 			}
 			rest = rest[end:]
@@ -97,11 +100,12 @@ func (q *queue) tail(size int) (*block, error) {
 func (q *queue) push(message []byte) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	b, err := q.tail(4 + len(message))
+	b, err := q.tail(prefixBytes + len(message))
 	if err != nil {
 		return err
 	}
-	b.data = append(binary.BigEndian.AppendUint32(b.data, uint32(len(message))), message...)
+	b.data = binary.BigEndian.AppendUint32(b.data, uint32(len(message)))
+	b.data = append(binary.BigEndian.AppendUint64(b.data, uint64(q.read)), message...)
 	b.count++
 	return nil
 }

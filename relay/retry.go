@@ -66,7 +66,7 @@ func (s *sender) retryDue(ctx context.Context, tx pgx.Tx) error {
 		tried = append(tried, event)
 	}
 	s.encoder.sign(b, b.items)
-	if err := s.send(ctx, b.items, holds{}); err != nil {
+	if err := s.send(ctx, b.items); err != nil {
 		return err
 	}
 	unsent := 0

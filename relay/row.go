@@ -132,13 +132,8 @@ func (m *rowMapper) route(ctx context.Context, values [][]byte, d *Draft) (*rout
 	return r, nil
 }
 
-// Tombstone is the payload of a row of type envelope.TombstoneType.
-type Tombstone struct {
-	Topic string `json:"topic"`
-}
-
 func (m *rowMapper) routeTombstone(payload []byte, d *Draft) error {
-	var t Tombstone
+	var t struct{ Topic string }
 	if json.Unmarshal(payload, &t) != nil ||
 		!slices.Contains(m.contracts.Topics(), t.Topic) && !strings.HasPrefix(t.Topic, contract.DefaultTopicPrefix) {
 		return Badf(CodeTopic, `a tombstone's payload must be {"topic": NAME}, with a topic of the relay's contracts`)

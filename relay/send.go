@@ -66,11 +66,10 @@ func (s *sender) run(ctx context.Context, batches <-chan *batch) error {
 
 // deliver sends before it parks, so that a crash between the two can never put a row behind a later one.
 func (s *sender) deliver(ctx context.Context, b *batch) error {
-	held, err := s.recall(ctx, b)
-	if err != nil {
+	if err := s.recall(ctx, b); err != nil {
 		return err
 	}
-	if err := s.send(ctx, b.items, held); err != nil {
+	if err := s.send(ctx, b.items); err != nil {
 		return err
 	}
 	if err := s.parkOrHalt(ctx, b); err != nil {
@@ -104,8 +103,9 @@ func (s *sender) complete(ctx context.Context, b *block) error {
 }
 
 // send returns when each item is in Kafka, or is marked as failed or waiting.
-func (s *sender) send(ctx context.Context, items []item, held holds) error {
+func (s *sender) send(ctx context.Context, items []item) error {
 	s.out = s.out[:0]
+	held := holds{}
 	for i := range items {
 		it := &items[i]
 		if !it.skip && it.failure == nil {

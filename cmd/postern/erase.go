@@ -62,8 +62,9 @@ func (c *eraseCmd) Run(ctx context.Context, log *slog.Logger, out cli.Output) er
 		return err
 	}
 	if c.Tombstone {
-		_, err = pool.Exec(ctx, "INSERT INTO "+outbox.Name+" (aggregatetype, aggregateid, type, payload) VALUES ('postern', $1, $2, $3)",
-			c.Key, envelope.TombstoneType, relay.Tombstone{Topic: c.Topic})
+		_, err = pool.Exec(ctx, "INSERT INTO "+outbox.Name+` (aggregatetype, aggregateid, type, payload)
+			VALUES ('postern', $1, $2, json_build_object('topic', $3::text))`,
+			c.Key, envelope.TombstoneType, c.Topic)
 		if err != nil {
 			return fmt.Errorf("publish the tombstone: %w", err)
 		}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"os"
 
+	completion "github.com/jotaen/kong-completion"
+
 	"github.com/postern/postern/internal/cli"
 	"github.com/postern/postern/internal/monitor"
 )
@@ -27,6 +29,8 @@ type commands struct {
 	Consumer consumerCmd `cmd:"" help:"Manage a consumer's position."`
 	Erase    eraseCmd    `cmd:"" help:"Remove a key's payloads from Postgres."`
 	Version  versionCmd  `cmd:"" help:"Print the version."`
+
+	Completion completion.Completion `cmd:"" help:"Set up tab completion in bash, zsh or fish."`
 }
 
 func main() {

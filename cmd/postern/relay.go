@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"log/slog"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/postern/postern/internal/cli"
@@ -61,6 +63,10 @@ func (c *relayCmd) Run(ctx context.Context, log *slog.Logger) error {
 		defer mapping.Close()
 	} else if err := c.useContracts(ctx, &config); err != nil {
 		return err
+	}
+	// The heap is a few large buffers that are used again, which are cheap to collect often and costly to double.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(20)
 	}
 	r, err := relay.New(config)
 	if err != nil {

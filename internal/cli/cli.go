@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	completion "github.com/jotaen/kong-completion"
 )
 
 const (
@@ -71,6 +72,7 @@ func Main(ctx context.Context, p Program, args []string, stdout, stderr io.Write
 
 	parser := kong.Must(p.Commands, kong.Name(p.Name), kong.Description(p.About), kong.Writers(stdout, stderr),
 		kong.DefaultEnvars(strings.ToUpper(p.Name)), kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
+	completion.Register(parser)
 	command, err := parser.Parse(args)
 	if err != nil {
 		parser.Errorf("%s (see %s --help)", err, p.Name)

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/postern/postern/internal/avro"
 )
@@ -51,8 +52,9 @@ func readSettings(raw json.RawMessage) (s settings, err error) {
 }
 
 var (
-	topicName  = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
-	publicType = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.:/-]{0,254}$`)
+	// Lengths are checked apart: a counted repeat of Unicode classes compiles to megabytes.
+	topicName  = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
+	publicType = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.:/-]*$`)
 	strategies = map[string]Strategy{
 		"":             DefaultStrategy,
 		"topic-record": TopicRecordStrategy, "TopicRecordNameStrategy": TopicRecordStrategy,
@@ -63,7 +65,7 @@ var (
 
 // CheckTopic refuses a name that Kafka would refuse, or that is kept for Kafka's own topics.
 func CheckTopic(name string) error {
-	if !topicName.MatchString(name) || name == "." || name == ".." || strings.HasPrefix(name, "__") {
+	if !topicName.MatchString(name) || len(name) > 249 || name == "." || name == ".." || strings.HasPrefix(name, "__") {
 		return fmt.Errorf("%.80q is not a topic name: use up to 249 ASCII letters, digits, '.', '_' and '-', not starting with \"__\"", name)
 	}
 	return nil
@@ -86,7 +88,7 @@ func newContract(schema *avro.Schema, s settings) (c *Contract, err error) {
 		return nil, fmt.Errorf(`"subject" is %q: use "topic-record", "topic" or "record"`, s.Subject)
 	case c.Version < 1 || c.Version > math.MaxInt32:
 		return nil, errors.New(`"version" must be a whole number from 1 up`)
-	case !publicType.MatchString(c.Type) || strings.HasPrefix(c.Type, "postern."):
+	case !publicType.MatchString(c.Type) || utf8.RuneCountInString(c.Type) > 255 || strings.HasPrefix(c.Type, "postern."):
 		return nil, fmt.Errorf(`"type" is %q: use up to 255 letters, digits and _ . : / -, not starting with "postern."`, c.Type)
 	case c.Topic != "" && CheckTopic(c.Topic) != nil:
 		return nil, CheckTopic(c.Topic)

@@ -3,6 +3,8 @@ package parked
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -63,6 +65,24 @@ func (o Owner) Held(ctx context.Context, db DB, keys []Key) (map[Key]bool, error
 		held[key] = true
 	}
 	return held, err
+}
+
+// Holders returns, for each of the keys that is held, the Origin of the first event that holds it.
+func (o Owner) Holders(ctx context.Context, db DB, keys []Key) (map[Key][]byte, error) {
+	first, err := o.firstHolders(ctx, db, keys, Failed, Waiting, Retry, Discard)
+	if err != nil || len(first) == 0 {
+		return nil, err
+	}
+	origins := map[int64][]byte{}
+	var seq int64
+	var origin []byte
+	err = indexed(ctx, db, each(func() { origins[seq] = origin }, &seq, &origin),
+		"SELECT seq, origin FROM postern.parked WHERE seq = ANY($1::bigint[])", slices.Collect(maps.Values(first)))
+	holders := make(map[Key][]byte, len(first))
+	for key, seq := range first {
+		holders[key] = origins[seq]
+	}
+	return holders, err
 }
 
 // Memory is what the store knows of an event that arrives again.
