@@ -51,7 +51,11 @@ func (c *schemasDiffCmd) changes(ctx context.Context) (dir string, changes []evo
 		return "", nil, err
 	}
 	if before.Version != after.Version { // a new version's settings are meant to differ
-		return dir, evolve.InFile(after.File, evolve.Diff(before.Schema, after.Schema)), nil
+		changes = evolve.Diff(before.Schema, after.Schema)
+		for i := range changes {
+			changes[i].Fix = "" // the new version is the fix
+		}
+		return dir, evolve.InFile(after.File, changes), nil
 	}
 	return dir, evolve.InFile(after.File, evolve.DiffContracts(before, after)), nil
 }

@@ -161,7 +161,10 @@ func TestSchemasVersions(t *testing.T) {
 	released := schemasWrite(t, t.TempDir(), "v1.avsc", schemasPlaced)
 	dir := schemasWrite(t, t.TempDir(), "v1.avsc", schemasPlaced, "v2.avsc", second)
 	schemasRun(t, 0, "0 breaking changes", "check", dir, "--against", released)
-	schemasRun(t, 0, "v2.avsc:5: breaking: currency: default changed", "diff", "Placed@1", "Placed@2", "--contracts", dir)
+	moved := schemasRun(t, 0, "v2.avsc:5: breaking: currency: default changed", "diff", "Placed@1", "Placed@2", "--contracts", dir)
+	if strings.Contains(moved.Stdout, "Fix:") {
+		t.Errorf("a new version is told to become one: %s", moved.Stdout)
+	}
 	schemasRun(t, 0, `"ok": false`, "diff", dir+"/v1.avsc", dir+"/v2.avsc", "--json")
 	schemasRun(t, 0, "safe: Placed version 2 is new", "diff", released, dir)
 	schemasRun(t, 1, "has no version 3", "diff", "Placed@1", "Placed@3", "--contracts", dir)
