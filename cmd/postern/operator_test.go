@@ -107,7 +107,9 @@ func (d *desk) awaitStatus(what string, holds func(pipeline.Snapshot) bool) (sna
 
 func (d *desk) awaitRelay(what string, holds func(pipeline.Relay) bool) {
 	d.t.Helper()
-	d.awaitStatus(what, func(s pipeline.Snapshot) bool { return len(s.Databases[0].Relays) == 1 && holds(s.Databases[0].Relays[0]) })
+	d.awaitStatus(what, func(s pipeline.Snapshot) bool {
+		return len(s.Databases[0].Relays) == 1 && holds(s.Databases[0].Relays[0])
+	})
 }
 
 func (d *desk) awaitParked(count int, args ...string) (events []pipeline.Parked) {

@@ -48,7 +48,11 @@ type parkedWait struct {
 func (w parkedWait) await(ctx context.Context, log *slog.Logger, left func() (int64, error)) error {
 	last, moved := int64(-1), time.Now()
 	err := cli.Await(ctx, func() (done bool, err error) {
+		began := time.Now()
 		n, err := left()
+		if n > 0 { // counting many events takes the database's time from the owner
+			time.Sleep(min(4*time.Since(began), time.Second))
+		}
 		if n != last {
 			last, moved = n, time.Now()
 		} else if err == nil && time.Since(moved) > w.Patience {

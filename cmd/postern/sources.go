@@ -66,13 +66,13 @@ func (f sourceFlags) open(ctx context.Context) (_ *pipeline.Sources, err error) 
 	return sources, err
 }
 
-// operatorPool prepares no statements, so it works through a pooler.
+// operatorPool keeps no prepared statements, so it works through a pooler.
 func operatorPool(ctx context.Context, database connect.Database) (*pgxpool.Pool, error) {
 	config, err := database.Config()
 	if err != nil {
 		return nil, err
 	}
-	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
+	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, 10*time.Second)
 	return pgxpool.NewWithConfig(ctx, config)
 }

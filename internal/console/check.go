@@ -48,7 +48,9 @@ func (c *Console) serveCheck(w http.ResponseWriter, r *http.Request) {
 	c.render(w, http.StatusOK, "check", page)
 }
 
-func unjudged(detail string) verdict { return verdict{Tone: caution, Headline: "No verdict", Detail: detail} }
+func unjudged(detail string) verdict {
+	return verdict{Tone: caution, Headline: "No verdict", Detail: detail}
+}
 
 func (c *Console) judge(ctx context.Context, name, as, text string) verdict {
 	switch {
