@@ -15,7 +15,7 @@ COPY --from=build /out/postern /usr/local/bin/
 FROM base AS campus
 COPY --from=build /out/campus /usr/local/bin/
 COPY schemas/campus/*.avsc /contracts/
-RUN for party in reservations reservations_relay access notices notices_relay notices_webhook; do \
+RUN for party in reservations reservations_relay access notices notices_relay notices_webhook console; do \
         mkdir -p "/secrets/$party" && chown 10001 "/secrets/$party" && chmod 700 "/secrets/$party"; \
     done
 USER 10001

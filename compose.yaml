@@ -115,6 +115,7 @@ services:
       - notices:/secrets/notices
       - notices_relay:/secrets/notices_relay
       - notices_webhook:/secrets/notices_webhook
+      - console:/secrets/console
 
   reservations:
     <<: *program
@@ -200,6 +201,24 @@ services:
       POSTERN_ENDPOINT: reservations=http://reservations:8080/callbacks,access=http://access:8080/callbacks
     volumes: ["notices_webhook:/secrets/notices_webhook:ro"]
 
+  # Its user and password: docker compose exec console cat /secrets/console/users
+  console:
+    <<: *program
+    command: [postern, console]
+    environment:
+      <<: *postern
+      POSTERN_LISTEN: 0.0.0.0:8080
+      POSTERN_MONITOR_LISTEN: 0.0.0.0:9090
+      POSTERN_USERS_FILE: /secrets/console/users
+      POSTERN_DATABASE: |-
+        postgres://console@postgres:5432/reservations?sslmode=disable
+        postgres://console@postgres:5432/access?sslmode=disable
+        postgres://console@postgres:5432/notices?sslmode=disable
+      POSTERN_DATABASE_PASSWORD_FILE: /secrets/console/password
+      POSTERN_CONTRACTS: /contracts
+    volumes: ["console:/secrets/console:ro"]
+    ports: ["127.0.0.1:8400:8080"]
+
 volumes:
   postgres:
   kafka:
@@ -209,3 +228,4 @@ volumes:
   notices:
   notices_relay:
   notices_webhook:
+  console:

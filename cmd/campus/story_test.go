@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -40,6 +43,25 @@ func TestTheCampusOnApacheKafka(t *testing.T) {
 			`"inicio": "2026-09-24T08:00:00+00:00", "fin": "2026-09-24T10:00:00+00:00"}` + "\n"
 		if got != want {
 			t.Errorf("Python read\n%s, want\n%s", got, want)
+		}
+	})
+
+	t.Run("the console reads all three databases, and no payload", func(t *testing.T) {
+		user, err := os.ReadFile(filepath.Join(s.secrets, "console", "users"))
+		rig.Check(t, err)
+		rig.Eventually(t, "it shows the relays and the consumers", func() bool {
+			response, err := http.Get("http://" + strings.TrimSpace(string(user)) + "@" + s.api["console"])
+			rig.Check(t, err)
+			defer response.Body.Close()
+			body, err := io.ReadAll(response.Body)
+			rig.Check(t, err)
+			page := string(body)
+			return strings.Contains(page, "servicio-reservas") && strings.Contains(page, `"Inbox">access<`) &&
+				strings.Contains(page, `"Inbox">notices<`) && !strings.Contains(page, "cannot be read")
+		})
+		if got := psql(t, "reservations", `SELECT has_column_privilege('console', 'postern.outbox', 'payload', 'SELECT'),
+			has_column_privilege('console', 'postern.parked', 'payload', 'SELECT')`); got != "f|f\n" {
+			t.Errorf("its rights to payloads are %s", got)
 		}
 	})
 

@@ -33,7 +33,8 @@ const Ports = 20
 type port int
 
 const (
-	reservationsPort port = iota + 1
+	consolePort port = iota
+	reservationsPort
 	accessPort
 	noticesPort
 	registryPort

@@ -30,13 +30,21 @@ func (c *campus) programs() [][]program {
 			c.service(setup.Access, accessPort, c.callbackFlags(setup.Access, accessPort), c.kafkaFlags()),
 			c.service(setup.Notices, noticesPort, c.kafkaFlags()),
 		},
-		{c.webhook(monitorPorts + 6)},
+		{c.webhook(monitorPorts + 6), c.console()},
 	}
 }
 
 func (c *campus) registry() program {
 	command := []string{c.Postern, "registry", "--listen=" + c.addr(registryPort)}
 	return program{registry, append(command, c.databaseFlags(registry, registry)...), []port{registryPort}, c.url(registryPort) + "/subjects"}
+}
+
+func (c *campus) console() program {
+	command := slices.Concat([]string{c.Postern, "console", "--listen=" + c.addr(consolePort), "--contracts=" + c.Contracts, "--interval=2s"}, c.kafkaFlags())
+	for _, service := range []string{setup.Reservations, setup.Access, setup.Notices} {
+		command = append(command, c.databaseFlags(setup.Console, service)...)
+	}
+	return program{setup.Console, command, []port{consolePort}, c.url(consolePort)}
 }
 
 func (c *campus) relay(party, database, source string, monitor port) program {

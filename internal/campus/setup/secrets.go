@@ -20,6 +20,7 @@ const (
 	CallbacksPasswordFile = "callbacks-password"
 	TokenFile             = "token"
 	KeyFile               = "signing-key.json"
+	UsersFile             = "users"
 	TrustFile             = "trust.yaml"
 )
 
@@ -30,7 +31,9 @@ type Dir string
 func (d Dir) File(party, name string) string { return filepath.Join(string(d), party, name) }
 
 // Secret returns what a party's file holds, which is made up at random the first time.
-func (d Dir) Secret(party, name string) (string, error) {
+func (d Dir) Secret(party, name string) (string, error) { return d.secret(party, name, "") }
+
+func (d Dir) secret(party, name, prefix string) (string, error) {
 	file := d.File(party, name)
 	secret, err := ReadSecret(file)
 	if !errors.Is(err, fs.ErrNotExist) {
@@ -39,7 +42,7 @@ func (d Dir) Secret(party, name string) (string, error) {
 	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
 		return "", err
 	}
-	secret = rand.Text()
+	secret = prefix + rand.Text()
 	return secret, os.WriteFile(file, []byte(secret+"\n"), 0o600)
 }
 

@@ -28,6 +28,7 @@ const (
 	Notices           = "notices"
 	NoticesRelay      = "notices_relay"
 	NoticesWebhook    = "notices_webhook"
+	Console           = "console"
 )
 
 // The producers' names.
@@ -54,6 +55,9 @@ var services = map[string]service{
 
 // Run sets the campus up in the cluster that admin, a superuser, reaches.
 func Run(ctx context.Context, admin *pgx.ConnConfig, dir Dir) error {
+	if err := consoleLogin(ctx, admin, dir); err != nil {
+		return fmt.Errorf("set up the console: %w", err)
+	}
 	for name, s := range services {
 		if err := s.setUp(ctx, admin, dir, name); err != nil {
 			return fmt.Errorf("set up %s: %w", name, err)
@@ -71,6 +75,9 @@ func (s service) setUp(ctx context.Context, admin *pgx.ConnConfig, dir Dir, name
 		return err
 	}
 	if err := Migrate(ctx, owner, name); err != nil {
+		return err
+	}
+	if err := run(ctx, owner, consoleRights(name, s.postern)); err != nil {
 		return err
 	}
 	for helper, attributes := range s.helpers {
