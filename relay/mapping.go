@@ -62,7 +62,7 @@ var MessageTable = &pgoutput.Relation{Schema: "pg_catalog", Name: "pg_logical_em
 	{Name: "prefix", Type: pgtype.TextOID, Modifier: -1}, {Name: "content", Type: pgtype.UnknownOID, Modifier: -1},
 }}
 
-// ErrNotAnEvent, from Map, passes over a row that is meant for someone else.
+// ErrNotAnEvent from Map passes over a row that is meant for someone else.
 var ErrNotAnEvent = errors.New("not an event")
 
 // The reason codes of a relay's parked rows.

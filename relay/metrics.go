@@ -2,7 +2,6 @@ package relay
 
 import (
 	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -70,12 +69,12 @@ func newMetrics(slot string, waits *waits) *metrics {
 	})
 	m.always, m.leading = append(m.always, m.latency), append(m.leading, m.safeWAL)
 	flag(opts("leader", "1 for the relay that leads the slot."), func() bool { return m.role.Load() == roleLeader })
-	for label, on := range map[string]string{
-		"postgres": onPostgres, "kafka": onKafka, "registry": onRegistry, "standby": onStandby, "operator": onOperator,
+	for label, on := range map[string][]string{
+		"postgres": {onPostgres}, "kafka": {onKafka, onTopics}, "registry": {onRegistry}, "standby": {onStandby}, "operator": {onOperator},
 	} {
 		o := opts("waiting", "1 while the relay waits for this.")
 		o.ConstLabels["for"] = label
-		flag(o, func() bool { return waits.has(on) })
+		flag(o, func() bool { return waits.hasAny(on) })
 	}
 	return m
 }
@@ -106,10 +105,7 @@ func (m *metrics) observeSlot(slot ledger.Slot, delivered pgoutput.LSN) {
 }
 
 func (m *metrics) observeParked(tallies []parked.Tally) {
-	var count, age float64
-	for _, t := range tallies {
-		count, age = float64(t.Failed+t.Waiting+t.Marked), time.Since(t.Oldest).Seconds()
-	}
-	m.parkedNow.Set(count)
-	m.parkedAge.Set(age)
+	count, age := parked.Total(tallies)
+	m.parkedNow.Set(float64(count))
+	m.parkedAge.Set(age.Seconds())
 }

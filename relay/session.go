@@ -69,7 +69,7 @@ func (r *Relay) lead(stopping context.Context) error {
 	group.Go(func() error { return lease.keep(ctx) })
 	group.Go(func() error { return s.run(ctx, group) })
 	err = group.Wait()
-	for _, on := range []string{onKafka, onRegistry, onStandby, onOperator} {
+	for _, on := range []string{onKafka, onTopics, onRegistry, onStandby, onOperator} {
 		r.waits.forget(on)
 	}
 	if unreadable, ok := errors.AsType[unreadableError](err); ok {

@@ -54,7 +54,7 @@ func (t *topics) close() { t.admin.Close() }
 
 // prepare shows a wrong broker address, and lets consumers subscribe, before the first event.
 func (t *topics) prepare(ctx context.Context) error {
-	err := t.call(ctx, func() error {
+	err := t.call(ctx, onKafka, func() error {
 		_, err := t.admin.BrokerMetadata(ctx)
 		return err
 	})
@@ -72,9 +72,9 @@ func (t *topics) prepare(ctx context.Context) error {
 	return err
 }
 
-func (t *topics) call(ctx context.Context, request func() error) error {
-	return t.waits.retry(ctx, onKafka, func() error {
-		defer t.waits.ifSlow(onKafka, func() error { return errors.New("the brokers do not answer") })()
+func (t *topics) call(ctx context.Context, on string, request func() error) error {
+	return t.waits.retry(ctx, on, func() error {
+		defer t.waits.ifSlow(on, func() error { return errors.New("the brokers do not answer") })()
 		return request()
 	})
 }
@@ -91,7 +91,7 @@ func (t *topics) find(ctx context.Context, name string) (*topic, error) {
 		return nil, &BadRow{Code: CodeTopic, Reason: err.Error()}
 	}
 	found = &topic{name: name}
-	if err := t.call(ctx, func() error { return t.refresh(ctx, found) }); err != nil {
+	if err := t.call(ctx, onTopics, func() error { return t.refresh(ctx, found) }); err != nil {
 		return nil, err
 	}
 	t.mu.Lock()

@@ -19,6 +19,7 @@ import (
 const (
 	onPostgres = "Postgres"
 	onKafka    = "Kafka"
+	onTopics = "Kafka's topics"
 	onRegistry = "the registry"
 	onStandby  = "a standby of Postgres"
 	onOperator = "an operator"
@@ -61,11 +62,10 @@ func (w *waits) forget(on string) {
 	delete(w.reasons, on)
 }
 
-func (w *waits) has(on string) bool {
+func (w *waits) hasAny(on []string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	_, known := w.reasons[on]
-	return known
+	return slices.ContainsFunc(on, func(on string) bool { return w.reasons[on] != "" })
 }
 
 func (w *waits) describe() string {

@@ -96,7 +96,7 @@ func (s *service) newConsumer(name string, pool *pgxpool.Pool, subscribe func(*c
 		return nil, err
 	}
 	subscribe(c)
-	s.consumers = append(s.consumers, monitor.Consumer{Name: name, Stats: c.Stats})
+	s.consumers = append(s.consumers, monitor.Consumer{Name: name, Stats: c.Stats, DB: pool})
 	return c, nil
 }
 

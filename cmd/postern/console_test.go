@@ -81,7 +81,7 @@ func TestEveryMetricOfTheAlertsAndTheRunbookExists(t *testing.T) {
 	d.awaitRelay("the relay has sent", func(r pipeline.Relay) bool { return r.Sent == 1 })
 	c, _ := d.consume(rig.Name(t), func(string) error { return io.EOF })
 	own := prometheus.NewRegistry()
-	own.MustRegister(monitor.Consumer{Name: "billing", Stats: c.Stats})
+	own.MustRegister(monitor.Consumer{Name: "billing", Stats: c.Stats, DB: d.pool})
 	consumer := registrytest.Serve(t, promhttp.HandlerFor(own, promhttp.HandlerOpts{}))
 	rig.Start(t, d.command("console", "--listen", rig.FreeAddr(t), "--monitor-listen", console, "--interval=1s"))
 

@@ -1,17 +1,21 @@
 package monitor
 
 import (
+	"context"
 	"errors"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/postern/postern/consumer"
+	"github.com/postern/postern/internal/parked"
 )
 
 // Consumer reports the statistics of a consumer. It is a prometheus.Collector.
 type Consumer struct {
 	Name  string
 	Stats func() consumer.Stats
+	DB parked.DB // where it parks events
 }
 
 // Ready is nil unless the consumer is waiting out an outage.
@@ -50,4 +54,14 @@ func (c Consumer) Collect(out chan<- prometheus.Metric) {
 		paused = 1
 	}
 	report("paused", "1 while the consumer waits out an outage.", gauge, paused)
+
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	tallies, err := parked.Count(ctx, c.DB, parked.Consumer(c.Name))
+	if err != nil {
+		return // absent is truer than zero
+	}
+	count, age := parked.Total(tallies)
+	report("parked", "Events that are parked now.", gauge, count)
+	report("parked_oldest_seconds", "Age of the oldest parked event.", gauge, int64(age.Seconds()))
 }

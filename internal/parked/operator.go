@@ -82,6 +82,14 @@ func Count(ctx context.Context, db DB, owner Owner) ([]Tally, error) {
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[Tally])
 }
 
+// Total returns how many events the tallies count, and the age of the oldest.
+func Total(tallies []Tally) (events int64, oldest time.Duration) {
+	for _, t := range tallies {
+		events, oldest = events+t.Failed+t.Waiting+t.Marked, max(oldest, time.Since(t.Oldest))
+	}
+	return events, oldest
+}
+
 // Actor says who acts on parked events, and why. The database role is recorded beside it.
 type Actor struct{ Name, Note string }
 

@@ -66,7 +66,7 @@ func newEndpoint(ctx context.Context, database *pgxpool.Config, config *Config, 
 func (e *endpoint) consumerName() string { return "webhook." + e.config.Source + "." + e.name }
 
 func (e *endpoint) monitor() monitor.Consumer {
-	return monitor.Consumer{Name: e.consumerName(), Stats: func() consumer.Stats {
+	return monitor.Consumer{Name: e.consumerName(), DB: e.pool, Stats: func() consumer.Stats {
 		stats := e.consumer.Stats()
 		if reason := e.stopped.Load(); reason != nil {
 			stats.Paused = *reason
