@@ -71,7 +71,7 @@ func parse(text []byte, flags Flags) (*Connector, error) {
 	s := &settings{raw: raw, findings: map[string]Finding{}}
 	if !s.has("connector.class") {
 		return nil, errors.New("it has no connector.class; give the connector's JSON or .properties, " +
-			"such as the answer to GET /connectors/NAME/config")
+			"such as the answer to GET /connectors/NAME/config, with nothing before the opening brace")
 	}
 	if !isClass(s.text("connector.class", ""), "io.debezium.connector.postgresql.PostgresConnector", "Connector") {
 		s.refuse("connector.class", "Postern replaces only Debezium's PostgresConnector")
