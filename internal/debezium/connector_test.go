@@ -170,8 +170,12 @@ func TestJavaExpressions(t *testing.T) {
 		}
 	}
 	for _, each := range [][4]string{
-		{`(?<routedByValue>.*)`, `a.${routedByValue}`, "Order", "a.Order"}, {`(.*)`, `$1x$10\$\\`, "a", `axa0$\`},
-		{`a|ab`, `x`, "ab", "xb"}, {`(.*?)`, `[$1]`, "ab", "[]ab"}, {`a`, `x`, "ab", "ab"}, {`(a)(b)?`, `$0$2`, "a", "a"},
+		{`(?<routedByValue>.*)`, `a.${routedByValue}`, "Order", "a.Order"},
+		{`(.*)`, `$1x$10\$\\`, "a", `axa0$\`},
+		{`a|ab`, `x`, "ab", "xb"},
+		{`(.*?)`, `[$1]`, "ab", "[]ab"},
+		{`a`, `x`, "ab", "ab"},
+		{`(a)(b)?`, `$0$2`, "a", "a"},
 		{`\Q[&&\E[]a]\[&&`, `x`, "[&&][&&", "x"},
 	} {
 		s := &settings{raw: map[string]string{"regex": each[0], "replacement": each[1]}, findings: map[string]Finding{}}

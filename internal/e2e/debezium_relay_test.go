@@ -38,15 +38,15 @@ func TestDebeziumModeRefusesAtTheStart(t *testing.T) {
 	l := newLegacy(t, rig.Name(t), defaultOutbox+`ALTER TABLE outbox ADD tags text[], ADD at timestamptz, ADD blob bytea; CREATE TABLE orders (n int);`)
 	valid := l.settings
 	for setting, want := range map[string]string{
-		routerOption + "table.fields.additional.placement=tags:header": "has type text[]",
+		routerOption + "table.fields.additional.placement=tags:header":  "has type text[]",
 		routerOption + "table.fields.additional.placement=at:partition": "32-bit integer",
-		routerOption + "table.field.event.timestamp=at":                "timestamp without time zone",
-		routerOption + "table.field.event.payload=blob":                "use BinaryDataConverter",
-		"value.converter=" + binaryConverter:                           "takes only bytea",
-		"column.exclude.list=public.outbox.payload":                    `no column "payload"`,
-		"table.include.list=":                                          "table public.orders has no column",
-		"table.include.list=public.absent":                             "no table of the database matches",
-		"database.dbname=absent":                                       "does not exist",
+		routerOption + "table.field.event.timestamp=at":                 "timestamp without time zone",
+		routerOption + "table.field.event.payload=blob":                 "use BinaryDataConverter",
+		"value.converter=" + binaryConverter:                            "takes only bytea",
+		"column.exclude.list=public.outbox.payload":                     `no column "payload"`,
+		"table.include.list=":                                           "table public.orders has no column",
+		"table.include.list=public.absent":                              "no table of the database matches",
+		"database.dbname=absent":                                        "does not exist",
 	} {
 		l.settings = append(valid[:len(valid):len(valid)], setting)
 		if result := rig.Run(t, l.relay()); result.Code != 1 || !strings.Contains(result.Stderr, want) {

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"strconv"
 	"strings"
 )
 
@@ -53,6 +55,43 @@ func wideJSON() string {
 		members = append(members, fmt.Sprintf(`"f%d": %d`, i%50, i))
 	}
 	return "{" + strings.Join(members, ",") + "}"
+}
+
+// randomJSON returns seeded objects. An array's objects are alike, since Debezium orders unlike ones by chance.
+func randomJSON(n int) []string {
+	r := rand.New(rand.NewPCG(7, 73))
+	var value func(depth, kind int) string
+	value = func(depth, kind int) string {
+		var items []string
+		switch kind {
+		case 0:
+			for range r.IntN(5) {
+				items = append(items, fmt.Sprintf(`"%c": %s`, 'a'+r.IntN(6), value(depth+1, r.IntN(6)+min(depth/2, 2))))
+			}
+			return "{" + strings.Join(items, ", ") + "}"
+		case 1:
+			of := r.IntN(6) + min(depth/2, 2)
+			item := value(depth+1, of)
+			for range r.IntN(4) {
+				if items = append(items, item); of > 1 {
+					item = value(depth+1, []int{of, of, of, 5}[r.IntN(4)])
+				}
+			}
+			return "[" + strings.Join(items, ", ") + "]"
+		case 2:
+			return strconv.FormatInt(r.Int64()>>r.IntN(64)-1000, 10)
+		case 3:
+			return fmt.Sprintf("%d.%de%d", r.IntN(2000)-1000, r.IntN(1000), r.IntN(24)-14)
+		case 4:
+			return fmt.Sprintf(`"\u%04x%c"`, r.IntN(0x100), 0xA0+r.IntN(0xD000))
+		}
+		return []string{"null", "null", "true"}[r.IntN(3)]
+	}
+	objects := make([]string, n)
+	for i := range objects {
+		objects[i] = value(0, 0)
+	}
+	return objects
 }
 
 func sqlText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
@@ -119,7 +158,7 @@ func scenarios() []scenario {
 		decode    = "transforms.decode.type=io.debezium.connector.postgresql.transforms.DecodeLogicalDecodingMessageContent"
 	)
 	textOutbox := strings.Replace(defaultOutbox, "jsonb", "text", 1)
-	jsonRows, textRows := insertEach("outbox", "", awkwardJSON), insertEach("outbox", "", awkwardJSON, awkwardText)
+	jsonRows, textRows := insertEach("outbox", "", awkwardJSON), insertEach("outbox", "", awkwardJSON, awkwardText, randomJSON(300))
 	withSchemas := func(more ...string) []string {
 		return append([]string{"key.converter=" + jsonConverter, "value.converter=" + jsonConverter}, more...)
 	}
@@ -149,8 +188,10 @@ func scenarios() []scenario {
 		},
 		{
 			name: "expansion as strings, with tombstones", ddl: textOutbox, rows: textRows,
-			settings: []string{expand, routerOption + "route.tombstone.on.empty.payload=true", placement + "type:envelope,id:header,gone:header",
-				routerOption + "table.field.additional.missing=ignore"},
+			settings: []string{
+				expand, routerOption + "route.tombstone.on.empty.payload=true", placement + "type:envelope,id:header,gone:header",
+				routerOption + "table.field.additional.missing=ignore",
+			},
 		},
 		{
 			name: "every type in headers and an envelope with schemas", ddl: typedOutbox, rows: typedRows,

@@ -53,7 +53,7 @@ func (a API) Handler(token string, log *slog.Logger) http.Handler {
 		_, _ = w.Write(a.OpenAPI) // fails only when the caller has gone
 	})
 	for _, route := range a.Routes {
-		handle(route.Pattern, route.guarded(token, log))
+		handle(route.Pattern, traced(route.Pattern, route.guarded(token, log)))
 	}
 	for path, methods := range allowed {
 		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
