@@ -3,17 +3,16 @@ package local
 import (
 	"fmt"
 	"path/filepath"
-	"regexp"
-	"strings"
 
 	"github.com/postern/postern/internal/campus/setup"
+	"github.com/postern/postern/internal/display"
 )
 
 // suggest prints commands to paste into another terminal. They name the secrets' files, never the secrets.
 func (c *campus) suggest() {
 	curl := func(service, path string) string {
 		return fmt.Sprintf(`curl -H "Authorization: Bearer $(cat %s)" %s`,
-			quote(c.secrets.File(service, setup.TokenFile)), quote(c.url(apiPorts[service])+path))
+			display.Word(c.secrets.File(service, setup.TokenFile)), display.Word(c.url(apiPorts[service])+path))
 	}
 	c.out.Printf("\nTry these in another terminal:\n")
 	for _, example := range [][2]string{
@@ -23,20 +22,10 @@ func (c *campus) suggest() {
 		{"Ask the door", curl(setup.Access, "/doors/b-7?at=2026-09-24T09:00:00Z")},
 		{"Read the board", curl(setup.Notices, "/notices")},
 		{"Look into the outbox", fmt.Sprintf(`PGPASSWORD=$(cat %s) %s %s -c 'TABLE postern.outbox'`,
-			quote(c.secrets.File(setup.Reservations, setup.PasswordFile)), quote(filepath.Join(c.PostgresBin, "psql")),
-			quote(c.databaseURL(setup.Reservations, setup.Reservations)))},
+			display.Word(c.secrets.File(setup.Reservations, setup.PasswordFile)), display.Word(filepath.Join(c.PostgresBin, "psql")),
+			display.Word(c.databaseURL(setup.Reservations, setup.Reservations)))},
 	} {
 		c.out.Printf("  # %s\n  %s\n", example[0], example[1])
 	}
 	c.out.Printf("\nThe campus is up. Its logs are in %s. Ctrl-C stops it.\n", filepath.Join(c.Dir, "logs"))
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:@-]+$`)
-
-// quote makes one shell word of text.
-func quote(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
