@@ -111,7 +111,6 @@ func TestMutants(t *testing.T) {
 // killBetweenCommits has two commit records touch in the WAL. The relay delivers the first transaction,
 // stalls on the last row of the second, records its position and is killed.
 func killBetweenCommits(w *world) {
-	const moreThanABatch = 10_000
 	ctx, relay := w.t.Context(), w.relays[0]
 	w.stop(relay)
 	first, err := w.begin(ctx, []bump{{key: "first"}})

@@ -21,6 +21,8 @@ import (
 const (
 	keyCount = 1000
 	writers  = 4
+	// moreThanABatch rows cannot all reach Kafka together.
+	moreThanABatch = 5000
 )
 
 // traffic is the writers' own record.

@@ -50,8 +50,8 @@ const (
 // setup says how a world differs from the plainest.
 type setup struct {
 	kafka             *rig.Kafka // by default the shared one, which no fault may touch
-	relays, consumers int    // by default one each
-	relay, tally      string // binaries; by default the real ones
+	relays, consumers int        // by default one each
+	relay, tally      string     // binaries; by default the real ones
 }
 
 // world is a pipeline as one goroutine sees it.
