@@ -27,7 +27,7 @@ func killedWithABacklog(w *world) *History {
 	w.fill(events)
 
 	var relayKills, consumerKills int
-	var done int64
+	done := func() int64 { return value[int64](w, w.sink, "SELECT count(DISTINCT id) FROM effects") }
 	for round := 0; relayKills < kills || consumerKills < kills; round++ {
 		if round == 5*kills {
 			w.t.Fatalf("after %d rounds, only %d kills of the relay and %d of the consumer met a backlog", round, relayKills, consumerKills)
@@ -44,15 +44,15 @@ func killedWithABacklog(w *world) *History {
 			relayKills++
 		}
 
-		goal = w.applied() + w.rand.Int64N(1+(sent-done)/3)
+		goal = w.applied() + w.rand.Int64N(1+(sent-done())/3)
 		w.start(consumer)
 		w.await("the consumer applies events", func() bool { return w.applied() > goal })
 		consumer.kill()
-		done = value[int64](w, w.sink, "SELECT count(DISTINCT id) FROM effects")
-		if done < sent {
+		left := sent - done()
+		if left > 0 {
 			consumerKills++
 		}
-		w.journal.notef("killed both: %d events committed, %d sent, %d applied", w.traffic.committed.Load(), sent, done)
+		w.journal.notef("killed both: %d events committed, %d sent, %d of those not applied", w.traffic.committed.Load(), sent, left)
 	}
 	h := w.finish()
 	copies := len(h.Records) - int(w.tail.distinct())
