@@ -40,7 +40,6 @@ func TestStorm(t *testing.T) {
 	}
 	w.fill(events)
 	h := w.finish()
-	requireBroken(t, h)
 
 	outcomes := map[Outcome]int{}
 	for _, write := range h.Writes {
@@ -50,6 +49,7 @@ func TestStorm(t *testing.T) {
 	t.Logf("%d faults in %s; events by outcome: %v; %d copies in Kafka; %d read-aheads; %d gaps recovered; %d rows not yet pruned",
 		s.struck.Load(), time.Since(began).Round(time.Second), outcomes, len(h.Records)-int(w.tail.distinct()),
 		logged(w.relays, readAheadLine), logged(w.relays, "found a gap"), kept)
+	requireBroken(t, h)
 	if kept >= outcomes[Committed] {
 		t.Error("the relay never pruned the outbox")
 	}
