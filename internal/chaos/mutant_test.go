@@ -27,8 +27,8 @@ var (
 		"return s.reach(end, at)", "return s.reach(end+pgoutput.LSN(len(message)), at)",
 	}
 	overtaking = mutant{
-		"overtaking", "relay/send.go",
-		"if !it.skip && held.admit(it) {", "if !it.skip && it.failure == nil {",
+		"overtaking", "relay/hold.go",
+		"h[key] = true", "h[key] = false",
 	}
 	offsetsFirst = mutant{
 		"offsets-first", "consumer/partition.go",
