@@ -2,6 +2,8 @@ package relay_test
 
 import (
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -113,6 +115,27 @@ func TestPostgresOutagesAreWaitedOut(t *testing.T) {
 	f.expectFirsts("a1", "a2", "a3")
 	if strings.Contains(relay.Log(), "gap") {
 		t.Error("an outage was taken for a gap")
+	}
+}
+
+func TestHealthIsServedWhilePostgresIsDownAtTheStart(t *testing.T) {
+	f := newFixture(t)
+	connector := filepath.Join(t.TempDir(), "connector.properties")
+	rig.Check(t, os.WriteFile(connector, []byte(`connector.class=io.debezium.connector.postgresql.PostgresConnector
+topic.prefix=shop
+plugin.name=pgoutput
+table.include.list=public.outbox
+transforms=outbox
+transforms.outbox.type=io.debezium.transforms.outbox.EventRouter
+key.converter=org.apache.kafka.connect.storage.StringConverter
+value.converter=org.apache.kafka.connect.storage.StringConverter`), 0o600))
+	for _, mode := range [][]string{nil, {"--contracts=", "--debezium-config", connector}} {
+		address := rig.FreeAddr(t)
+		relay := f.launch(append(mode, "--listen", address, "--database", rig.Via(f.url, rig.FreeAddr(t)))...)
+		relay.WaitFor(t, "waiting for Postgres")
+		f.eventuallyServes(address, "/healthz", http.StatusOK, "ok")
+		f.eventuallyServes(address, "/readyz", http.StatusServiceUnavailable, "")
+		f.stop(relay)
 	}
 }
 

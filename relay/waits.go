@@ -19,7 +19,7 @@ import (
 const (
 	onPostgres = "Postgres"
 	onKafka    = "Kafka"
-	onTopics = "Kafka's topics"
+	onTopics   = "Kafka's topics"
 	onRegistry = "the registry"
 	onStandby  = "a standby of Postgres"
 	onOperator = "an operator"

@@ -2,10 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/postern/postern/internal/cli"
 	"github.com/postern/postern/internal/connect"
@@ -45,6 +49,29 @@ func (c *relayCmd) Run(ctx context.Context, log *slog.Logger) error {
 	if c.Retention <= 0 || c.Partitions < 0 {
 		return cli.Usagef("--retention and --partitions must be positive")
 	}
+	var running pendingRelay
+	return monitor.Beside(ctx, c.Listen, log, func(ctx context.Context) error { return c.run(ctx, log, &running) }, running.Ready, &running)
+}
+
+// pendingRelay answers for a relay that does not exist yet: Debezium's settings are resolved against Postgres, which may be down.
+type pendingRelay struct{ atomic.Pointer[relay.Relay] }
+
+func (p *pendingRelay) Ready() error {
+	if r := p.Load(); r != nil {
+		return r.Ready()
+	}
+	return errors.New("starting")
+}
+
+func (p *pendingRelay) Describe(chan<- *prometheus.Desc) {}
+
+func (p *pendingRelay) Collect(out chan<- prometheus.Metric) {
+	if r := p.Load(); r != nil {
+		r.Collect(out)
+	}
+}
+
+func (c *relayCmd) run(ctx context.Context, log *slog.Logger, running *pendingRelay) error {
 	config := relay.Config{
 		Slot: c.Slot, Publication: c.Publication, Start: c.Start, AcceptGap: c.AcceptGap, Retention: c.Retention,
 		NoCreateTopics: c.NoCreateTopics, Partitions: c.Partitions, Log: log,
@@ -72,7 +99,8 @@ func (c *relayCmd) Run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return cli.Usagef("%w", err)
 	}
-	return monitor.Beside(ctx, c.Listen, log, r.Run, r.Ready, r)
+	running.Store(r)
+	return r.Run(ctx)
 }
 
 // useContracts completes the configuration of a relay that encodes and signs.

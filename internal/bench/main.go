@@ -47,8 +47,12 @@ func (c *command) Run(ctx context.Context, log *slog.Logger, out cli.Output) (er
 		name string
 		run  func()
 	}{
-		{"drain", w.drains}, {"shapes", w.shapeDrains}, {"latency", w.latencies},
-		{"consumer", w.consumers}, {"publish", w.publishing}, {"upkeep", w.upkeep},
+		{"drain", w.drains},
+		{"shapes", w.shapeDrains},
+		{"latency", w.latencies},
+		{"consumer", w.consumers},
+		{"publish", w.publishing},
+		{"upkeep", w.upkeep},
 	} {
 		if slices.Contains(c.Parts, part.name) {
 			part.run()

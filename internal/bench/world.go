@@ -115,7 +115,9 @@ func (w *world) database() (string, *pgxpool.Pool) {
 	return url, pool
 }
 
-func (w *world) exec(pool *pgxpool.Pool, sql string, args ...any) { must(pool.Exec(w.ctx, sql, args...)) }
+func (w *world) exec(pool *pgxpool.Pool, sql string, args ...any) {
+	must(pool.Exec(w.ctx, sql, args...))
+}
 
 func (w *world) spawn(args ...string) *rig.Process {
 	process := must(rig.Spawn(rig.Command{Path: w.postern, Args: args}))

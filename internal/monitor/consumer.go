@@ -15,7 +15,7 @@ import (
 type Consumer struct {
 	Name  string
 	Stats func() consumer.Stats
-	DB parked.DB // where it parks events
+	DB    parked.DB // where it parks events
 }
 
 // Ready is nil unless the consumer is waiting out an outage.

@@ -7,9 +7,9 @@ import (
 
 // Frame is what a WAL sender wraps in one CopyData: a message, or else a keepalive.
 type Frame struct {
-	Message    []byte
-	Sent       time.Time // by the server's clock
-	Position   LSN       // of a keepalive: every transaction that committed before it has been sent
+	Message  []byte
+	Sent     time.Time // by the server's clock
+	Position LSN       // of a keepalive: every transaction that committed before it has been sent
 }
 
 // ParseFrame reads a WAL sender's frame.
