@@ -90,7 +90,7 @@ func (s *session) makeLedger(ctx context.Context) error {
 	if installed || err != nil {
 		return err
 	}
-	config, err := s.connConfig(ctx, asWorker)
+	config, err := s.connConfig(ctx, ledger.Worker)
 	if err != nil {
 		return err
 	}

@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"hash/crc32"
 	"io"
 	"maps"
 	"net"
@@ -16,6 +14,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/postern/postern/internal/ledger"
 )
 
 const (
@@ -33,25 +33,14 @@ var pinned = map[string]string{
 	"default_transaction_isolation": "read committed", "synchronous_commit": "on", "row_security": "off", "jit": "off",
 }
 
-// The roles of a relay's connections. A new leader finds its predecessor's by their application_name.
-const (
-	asStandby = "standby"
-	asLeader  = "leader"
-	asWorker  = "worker"
-)
-
-func (r *Relay) applicationName(role string) string {
-	return fmt.Sprintf("postern %s %08x", role, crc32.ChecksumIEEE([]byte(r.config.Slot)))
-}
-
-func (r *Relay) poolConfig(role string) *pgxpool.Config {
+func (r *Relay) poolConfig(role ledger.Role) *pgxpool.Config {
 	config := r.config.Database.Copy()
 	config.MaxConns, config.MinConns = 6, 0
 	config.MaxConnIdleTime = time.Minute
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
 	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheStatement // whatever a URL meant for a pooler says
 	maps.Copy(config.ConnConfig.RuntimeParams, pinned)
-	config.ConnConfig.RuntimeParams["application_name"] = r.applicationName(role)
+	config.ConnConfig.RuntimeParams["application_name"] = role.ApplicationName(r.config.Slot)
 	return config
 }
 
@@ -64,7 +53,7 @@ type bulkConn struct {
 }
 
 func (r *Relay) openBulk(ctx context.Context, silence time.Duration, settings map[string]string) (*bulkConn, error) {
-	config, err := r.connConfig(ctx, asWorker)
+	config, err := r.connConfig(ctx, ledger.Worker)
 	if err != nil {
 		return nil, err
 	}

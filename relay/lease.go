@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/postern/postern/internal/ledger"
 )
 
 const (
@@ -27,7 +29,7 @@ type lease struct {
 
 // acquire waits, as a standby, until this process leads.
 func (r *Relay) acquire(ctx context.Context) (*lease, error) {
-	config, err := r.connConfig(ctx, asStandby)
+	config, err := r.connConfig(ctx, ledger.Standby)
 	if err != nil {
 		return nil, err
 	}
@@ -67,15 +69,15 @@ func (r *Relay) contend(ctx context.Context, l *lease) (held bool, err error) {
 		return false, err
 	}
 	if !held {
-		_, err = l.conn.Exec(ctx, terminate+" AND state_change < clock_timestamp() - $2::interval", r.applicationName(asLeader), leaseTime)
+		_, err = l.conn.Exec(ctx, terminate+" AND state_change < clock_timestamp() - $2::interval", ledger.Leader.ApplicationName(r.config.Slot), leaseTime)
 		return false, err
 	}
 	l.renewed.Store(&now)
-	if _, err = l.conn.Exec(ctx, "SELECT set_config('application_name', $1, false)", r.applicationName(asLeader)); err != nil {
+	if _, err = l.conn.Exec(ctx, "SELECT set_config('application_name', $1, false)", ledger.Leader.ApplicationName(r.config.Slot)); err != nil {
 		return false, err
 	}
 	// The last leader's backends may still hold the slot, a copy of it that pins WAL, or parked rows.
-	_, err = l.conn.Exec(ctx, terminate, r.applicationName(asWorker))
+	_, err = l.conn.Exec(ctx, terminate, ledger.Worker.ApplicationName(r.config.Slot))
 	return err == nil, err
 }
 

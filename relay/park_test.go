@@ -133,6 +133,17 @@ func TestNewContractRetriesWhatWasParked(t *testing.T) {
 	f.expectParked()
 }
 
+func TestRetryThatFailsForAnotherReasonIsReported(t *testing.T) {
+	f := newFixture(t)
+	f.start()
+	f.insert(f.pool, "a1", bad)
+	f.expectParked("a1 failed bad-payload")
+	f.exec("UPDATE postern.parked SET code = 'too-large'")
+	if result := rig.Run(t, f.command("parked", "retry", "--code=too-large", "--wait")); result.Code != 1 || !strings.Contains(result.Stdout, "bad-payload") {
+		t.Errorf("got %+v", result)
+	}
+}
+
 func TestTooLargeRowGoesOnceTheTopicTakesIt(t *testing.T) {
 	f := newFixture(t)
 	f.start()

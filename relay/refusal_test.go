@@ -22,7 +22,12 @@ func TestUnsafeSetUpsAreRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
 			f.exec(test.sql)
-			f.refused(f.launch(strings.Fields(test.flags)...), test.says)
+			relay := f.launch(strings.Fields(test.flags)...)
+			f.refused(relay, test.says)
+			if _, fix, found := strings.Cut(relay.Stderr(), "as its owner, run "); found {
+				f.exec(fix)
+				f.start(strings.Fields(test.flags)...)
+			}
 		})
 	}
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/postern/postern/internal/keys"
+	"github.com/postern/postern/internal/ledger"
 	"github.com/postern/postern/internal/pgoutput"
 )
 
@@ -187,7 +188,7 @@ func IsSetupError(err error) bool {
 }
 
 // connConfig returns the settings of a connection that is not the pool's.
-func (r *Relay) connConfig(ctx context.Context, role string) (*pgx.ConnConfig, error) {
+func (r *Relay) connConfig(ctx context.Context, role ledger.Role) (*pgx.ConnConfig, error) {
 	config := r.poolConfig(role)
 	if config.BeforeConnect != nil {
 		if err := config.BeforeConnect(ctx, config.ConnConfig); err != nil {

@@ -54,7 +54,7 @@ func (r *Relay) lead(stopping context.Context) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stopping))
 	defer cancel()
 	defer context.AfterFunc(stopping, func() { time.AfterFunc(drainTimeout, cancel) })()
-	pool, err := pgxpool.NewWithConfig(ctx, r.poolConfig(asWorker))
+	pool, err := pgxpool.NewWithConfig(ctx, r.poolConfig(ledger.Worker))
 	if err != nil {
 		return err
 	}

@@ -109,6 +109,10 @@ func (c *parkedAction) run(ctx context.Context, log *slog.Logger, out cli.Output
 	if err != nil {
 		return err
 	}
+	var began time.Time
+	if err := pool.QueryRow(ctx, "SELECT now()").Scan(&began); err != nil {
+		return err
+	}
 	outcome := parkedOutcome{Action: action}
 	if outcome.Marked, err = mark(ctx, pool, filter, c.actor()); err != nil {
 		return err
@@ -122,6 +126,9 @@ func (c *parkedAction) run(ctx context.Context, log *slog.Logger, out cli.Output
 		out.Printf("Marked %s to %s.\n", display.Count(outcome.Marked, "event"), action)
 	}
 	if c.Wait {
+		if filter.Code != "" { // an event may fail again for another reason
+			filter.Code, filter.RetriedSince = "", &began
+		}
 		if err := c.follow(ctx, log, pool, filter, owners, &outcome); err != nil {
 			return err
 		}

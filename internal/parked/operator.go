@@ -20,6 +20,8 @@ type Filter struct {
 	Type   string
 	Code   string
 	After  int64 // a Seq, for paging
+	// RetriedSince makes List select what an operator marked for retry from then on, by the database's clock.
+	RetriedSince *time.Time
 }
 
 const matches = `(@seqs::bigint[] IS NULL OR seq = ANY(@seqs)) AND @owner::text IN ('', owner)
@@ -45,8 +47,13 @@ func (f Filter) args() pgx.NamedArgs {
 func List(ctx context.Context, db DB, filter Filter, limit int) ([]Event, error) {
 	args := filter.args()
 	args["limit"] = limit
+	where := matches
+	if filter.RetriedSince != nil { // only then, as a role that lists need not read that table
+		where += " AND seq IN (SELECT parked_seq FROM postern.parked_actions WHERE action = 'retry' AND done_at >= @since)"
+		args["since"] = *filter.RetriedSince
+	}
 	return queryEvents(ctx, db, "SELECT "+described+", NULL::bytea, NULL::bytea, NULL::bytea FROM postern.parked WHERE "+
-		matches+" ORDER BY seq LIMIT @limit", args)
+		where+" ORDER BY seq LIMIT @limit", args)
 }
 
 // ErrNotFound says that no event has the number asked for.

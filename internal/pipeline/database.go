@@ -3,7 +3,6 @@ package pipeline
 import (
 	"context"
 	"fmt"
-	"hash/crc32"
 	"maps"
 	"net"
 	"net/url"
@@ -148,9 +147,9 @@ func ReadRelay(ctx context.Context, db parked.DB, record ledger.Relay) (Relay, e
 	slices.Sort(r.Topics)
 	// A relay names its connections by role and slot, and any role may see those names.
 	err := db.QueryRow(ctx, `
-		SELECT count(*) FILTER (WHERE application_name = 'postern leader ' || $1) > 0,
-			count(*) FILTER (WHERE application_name = 'postern standby ' || $1)
-		FROM pg_stat_activity WHERE datname = current_database()`, fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(r.Slot)))).
+		SELECT count(*) FILTER (WHERE application_name = $1) > 0,
+			count(*) FILTER (WHERE application_name = $2)
+		FROM pg_stat_activity WHERE datname = current_database()`, ledger.Leader.ApplicationName(r.Slot), ledger.Standby.ApplicationName(r.Slot)).
 		Scan(&r.Leading, &r.Standbys)
 	if err != nil {
 		return r, err

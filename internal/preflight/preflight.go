@@ -95,20 +95,20 @@ func FindTable(ctx context.Context, db parked.DB, name string) (Table, error) {
 
 // Publication checks that every row inserted into the table reaches the publication whole.
 func Publication(ctx context.Context, db parked.DB, publication string, table Table) (Checks, error) {
-	var exists, inserts, listed, filtered, narrowed, viaRoot, unlogged, readable bool
-	var role string
+	var exists, inserts, listed, filtered, narrowed, viaRoot, readable bool
+	var setLogged, role string
 	// Columns that came with later versions are read through JSON.
 	err := db.QueryRow(ctx, `
 		SELECT p.oid IS NOT NULL, pubinsert IS NOT FALSE,
 			EXISTS (SELECT FROM pg_publication_tables t WHERE t.pubname = $1 AND t.tablename = relname AND t.schemaname = nspname),
 			to_jsonb(r) ->> 'prqual' IS NOT NULL, to_jsonb(r) ->> 'prattrs' IS NOT NULL, relkind <> 'p' OR pubviaroot IS NOT FALSE,
-			relpersistence <> 'p' OR EXISTS (
-				SELECT FROM pg_partition_tree(c.oid) JOIN pg_class leaf ON leaf.oid = relid WHERE leaf.relpersistence <> 'p'),
+			(SELECT coalesce(string_agg(format('ALTER TABLE %s SET LOGGED', part.oid::regclass), '; '), '') FROM pg_class part
+				WHERE part.relpersistence <> 'p' AND part.oid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)))),
 			has_table_privilege(c.oid, 'SELECT') AND has_table_privilege(c.oid, 'DELETE'), quote_ident(current_user)
 		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace LEFT JOIN pg_publication p ON pubname = $1
 			LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = c.oid
 		WHERE c.oid = $2`, publication, table.OID).
-		Scan(&exists, &inserts, &listed, &filtered, &narrowed, &viaRoot, &unlogged, &readable, &role)
+		Scan(&exists, &inserts, &listed, &filtered, &narrowed, &viaRoot, &setLogged, &readable, &role)
 	if err != nil {
 		return nil, fmt.Errorf("read publication %s: %w", publication, err)
 	}
@@ -121,9 +121,9 @@ func Publication(ctx context.Context, db parked.DB, publication string, table Ta
 		alter+" SET (publish_via_partition_root = true)")
 	c.Require("table published", listed || !exists || !viaRoot, table.Name+" is not in publication "+publication, alter+" ADD TABLE "+table.Name)
 	c.Require("whole rows published", !filtered && !narrowed, "publication "+publication+" filters the rows or columns of "+table.Name,
-		alter+" DROP TABLE "+table.Name+", then add it with no WHERE or column list")
-	c.Require("table logged", !unlogged, table.Name+" or one of its partitions is unlogged, so its rows never reach the WAL",
-		"run ALTER TABLE ... SET LOGGED on it")
+		alter+" DROP TABLE "+table.Name+"; ALTER PUBLICATION "+quoted+" ADD TABLE "+table.Name)
+	c.Require("table logged", setLogged == "", table.Name+" or one of its partitions is unlogged, so its rows never reach the WAL",
+		"as its owner, run "+setLogged)
 	c.Require("table privileges", readable || !table.Own, "role "+role+" may not read and prune "+table.Name,
 		"run GRANT SELECT, DELETE ON "+table.Name+" TO "+role)
 	return c, nil
