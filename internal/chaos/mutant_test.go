@@ -27,8 +27,8 @@ var (
 		"return s.reach(end, at)", "return s.reach(end+pgoutput.LSN(len(message)), at)",
 	}
 	overtaking = mutant{
-		"overtaking", "relay/hold.go",
-		"h[key] = true", "h[key] = false",
+		"overtaking", "relay/send.go",
+		"if !it.skip && held.admit(it) {", "if !it.skip && (held.admit(it) || it.failure == nil) {",
 	}
 	offsetsFirst = mutant{
 		"offsets-first", "consumer/partition.go",
