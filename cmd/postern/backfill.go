@@ -15,8 +15,8 @@ import (
 type backfillCmd struct {
 	Database connect.Database `embed:""`
 	Slot     string           `placeholder:"NAME" help:"The relay's slot, if the database has several."`
-	Since    *time.Time       `placeholder:"TIME" help:"Rows written at or after this RFC 3339 time."`
-	Until    *time.Time       `placeholder:"TIME" help:"Rows written before this RFC 3339 time."`
+	Since    *time.Time       `type:"when" placeholder:"WHEN" help:"Rows written at or after an RFC 3339 time, or this long ago (10m)."`
+	Until    *time.Time       `type:"when" placeholder:"WHEN" help:"Rows written before an RFC 3339 time, or this long ago."`
 	Key      *string          `placeholder:"KEY" help:"Rows with this aggregateid."`
 	Type     *string          `placeholder:"TYPE" help:"Rows with this type."`
 	All      bool             `help:"Every row that the outbox still has."`

@@ -18,7 +18,7 @@ type tailCmd struct {
 	Kafka    connect.Kafka    `embed:""`
 	Registry connect.Registry `embed:""`
 	Trust    string           `placeholder:"FILE" help:"Trust file to judge signatures by."`
-	Since    string           `placeholder:"WHEN" help:"Start at an RFC 3339 time, or this long ago (10m; 0s for now). By default, at the earliest record."`
+	Since    time.Time        `type:"when" placeholder:"WHEN" help:"Start at an RFC 3339 time, or this long ago (10m; 0s for now). By default, at the earliest record."`
 	Follow   bool             `short:"f" help:"Wait for more records at the end."`
 	Key      string           `help:"Print only this key's records."`
 	Limit    uint             `placeholder:"N" help:"Stop after this many records."`
@@ -26,12 +26,7 @@ type tailCmd struct {
 }
 
 func (c *tailCmd) Run(ctx context.Context, out cli.Output) error {
-	span := tail.Range{Topic: c.Topic, Follow: c.Follow}
-	if ago, err := time.ParseDuration(c.Since); err == nil {
-		span.Since = time.Now().Add(-ago)
-	} else if c.Since != "" && span.Since.UnmarshalText([]byte(c.Since)) != nil {
-		return cli.Usagef("--since %q is neither a time such as 2027-03-01T08:00:00Z nor a duration such as 10m", c.Since)
-	}
+	span := tail.Range{Topic: c.Topic, Since: c.Since, Follow: c.Follow}
 	options, err := c.Kafka.Options(ctx)
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -71,11 +72,12 @@ func Main(ctx context.Context, p Program, args []string, stdout, stderr io.Write
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
 	parser := kong.Must(p.Commands, kong.Name(p.Name), kong.Description(p.About), kong.Writers(stdout, stderr),
+		kong.NamedMapper("when", kong.MapperFunc(decodeWhen)),
 		kong.DefaultEnvars(strings.ToUpper(p.Name)), kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
 	completion.Register(parser)
 	command, err := parser.Parse(args)
 	if err != nil {
-		parser.Errorf("%s (see %s --help)", err, p.Name)
+		explain(parser, err)
 		return exitUsage
 	}
 	log := p.Logging.logger(stderr)
@@ -89,4 +91,19 @@ func Main(ctx context.Context, p Program, args []string, stdout, stderr io.Write
 		return exitUsage
 	}
 	return exitFailure
+}
+
+// explain reports a wrong command line, and points to the help of the command that it got as far as.
+// Where that is only a group of commands, it shows the help itself.
+func explain(parser *kong.Kong, err error) {
+	reached := parser.Model.Node
+	if failed, ok := errors.AsType[*kong.ParseError](err); ok {
+		reached = cmp.Or(failed.Context.Selected(), reached)
+		if failed.Context.Error == nil && !reached.Leaf() {
+			parser.Stdout = parser.Stderr
+			_ = failed.Context.PrintUsage(false) // standard error has nowhere to report to
+			return
+		}
+	}
+	parser.Errorf("%s (see %s --help)", err, reached.FullPath())
 }
