@@ -35,7 +35,7 @@ dist: ## Pack static postern binaries for Linux and macOS into dist/, with check
 	set -e; for target in $(TARGETS); do \
 		os=$${target%/*} arch=$${target#*/}; name=postern_$(VERSION)_$${os}_$$arch; \
 		GOOS=$$os GOARCH=$$arch $(BUILD) -o dist/$$name/postern ./cmd/postern; \
-		cp LICENSE README.md dist/$$name; \
+		cp -R LICENSE README.md docs dist/$$name; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \
 	done

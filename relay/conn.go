@@ -130,6 +130,7 @@ func (p *patientReader) Read(into []byte) (int, error) {
 
 // SQLSTATE codes that the relay acts on.
 const (
+	codeProtocolViolation      = "08P01"
 	codeUndefinedObject        = "42704"
 	codeNotInPrerequisiteState = "55000"
 	codeObjectInUse            = "55006"

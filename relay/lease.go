@@ -35,8 +35,11 @@ func (r *Relay) acquire(ctx context.Context) (*lease, error) {
 	}
 	config.RuntimeParams["idle_session_timeout"] = fmt.Sprint(leaseTimeout.Milliseconds())
 	conn, err := pgx.ConnectConfig(ctx, config)
+	if hasCode(err, codeProtocolViolation) { // how PgBouncer refuses the pinned settings
+		err = fmt.Errorf("%w; the relay needs a direct connection, not a pooler's", err)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("%w (the relay needs a direct connection, not a pooler's)", err)
+		return nil, err
 	}
 	l := &lease{conn: conn}
 	for {

@@ -41,6 +41,11 @@ func TestUnfitServerIsRefused(t *testing.T) {
 	f.refused(f.launch("--database", server.URL("absent")), "does not exist")
 }
 
+func TestPoolerIsNamed(t *testing.T) {
+	f := newFixture(t)
+	f.launch("--database", rig.NewPgBouncer(t, f.url).URL).WaitFor(t, "needs a direct connection")
+}
+
 func TestNoSuperuserIsNeeded(t *testing.T) {
 	f, _ := privateFixture(t, rig.PostgresConfig{})
 	f.exec(`CREATE ROLE relay LOGIN REPLICATION; GRANT USAGE ON SCHEMA postern TO relay;
