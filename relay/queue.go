@@ -14,8 +14,7 @@ import (
 const (
 	blockBytes    = 512 << 10
 	blockMessages = 2048
-	// queueBytes is enough to keep Kafka busy while Postgres decodes the next stretch of a backlog.
-	queueBytes = 16 << 20
+	queueBytes    = 8 << 20
 )
 
 // block is a run of messages, with what their delivery completes.

@@ -1,14 +1,15 @@
 package relay
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/postern/postern/internal/pgoutput"
 )
@@ -17,8 +18,7 @@ import (
 const (
 	leastBacklog = 8 << 20 // below this, streaming catches up as soon
 	caughtUp     = 1 << 20
-	firstChunk   = 4 << 20 // small, so that sending starts early
-	largestChunk = 64 << 20
+	largestChunk = 128 << 20
 	// mostReread bounds what each call decodes again, from the start of the oldest open transaction.
 	mostReread = 512 << 20
 
@@ -51,80 +51,112 @@ func (s *session) survey(ctx context.Context, slot string) (v survey, err error)
 }
 
 // readAhead catches up through SQL, which sends messages in bulk where a WAL sender writes each to the
-// socket by itself. Those calls confirm what they return, so they read a temporary copy of the slot.
+// socket by itself. Those calls confirm what they return, so they read temporary copies of the slot.
+// A call sends nothing until it has decoded its whole chunk, so two take turns.
 func (s *session) readAhead(ctx context.Context) error {
-	conn, err := s.openBulk(ctx, callSilence, map[string]string{"work_mem": "64MB"})
+	group, reading := errgroup.WithContext(ctx)
+	first, err := s.copySlot(reading)
 	if err != nil {
-		return err
-	}
-	defer conn.close()
-	exec := func(sql string, params ...*string) error {
-		return conn.query(sql, params, pgtype.TextFormatCode, func(*pgconn.ResultReader) error { return nil })
-	}
-	_ = exec("SET temp_file_limit = '4GB'") // where the role may: results spill to the server's disk
-	slot := fmt.Sprintf("postern_ahead_%d", conn.PID())
-	if err := exec("SELECT pg_copy_logical_replication_slot($1, $2, true)", &s.config.Slot, &slot); err != nil {
-		return err
+		return cmp.Or(err, group.Wait())
 	}
 	from, _ := s.queue.positions()
-	if err := exec(advanceSQL, &slot, new(from.String())); err != nil {
-		return err
-	}
 	s.log.Info("far behind: reading ahead through SQL", "from", from)
 	s.readAheads.Inc()
 
 	// Nothing else confirms the real slot meanwhile.
 	var advancing sync.WaitGroup
 	defer advancing.Wait()
-	until, stop := context.WithCancel(ctx)
-	defer stop()
 	advancing.Go(func() {
-		for pause(until, advanceInterval) == nil {
+		for pause(reading, advanceInterval) == nil {
 			if err := s.advanceSlot(ctx); err != nil && ctx.Err() == nil {
 				s.log.Warn("cannot advance the slot yet", "cause", err)
 			}
 		}
 	})
-	return s.readChunks(ctx, conn, slot, from)
+	chunks := newChunker(from)
+	group.Go(func() error { return first.read(reading, chunks) })
+	group.Go(func() error {
+		second, err := s.copySlot(reading)
+		if err != nil {
+			s.log.Debug("reading ahead with one copy of the slot", "cause", err)
+			return nil
+		}
+		return second.read(reading, chunks)
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	s.log.Info("caught up: streaming again", "from", chunks.planned)
+	return nil
 }
 
-func (s *session) readChunks(ctx context.Context, conn *bulkConn, slot string, from pgoutput.LSN) error {
+// slotCopy is a temporary copy of the slot, and the connection that it lasts as long as.
+type slotCopy struct {
+	*session
+	conn *bulkConn
+	name string
+}
+
+func (s *session) copySlot(ctx context.Context) (*slotCopy, error) {
+	conn, err := s.openBulk(ctx, callSilence, nil)
+	if err != nil {
+		return nil, err
+	}
+	c := &slotCopy{session: s, conn: conn, name: fmt.Sprintf("postern_ahead_%d", conn.PID())}
+	_ = c.exec("SET temp_file_limit = '4GB'") // where the role may: results spill to the server's disk
+	if err := c.exec("SELECT pg_copy_logical_replication_slot($1, $2, true)", &s.config.Slot, &c.name); err != nil {
+		conn.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *slotCopy) exec(sql string, params ...*string) error {
+	return c.conn.query(sql, params, pgtype.TextFormatCode, func(*pgconn.ResultReader) error { return nil })
+}
+
+// moveTo has the copy's next call begin with the first commit at or after from.
+func (c *slotCopy) moveTo(ctx context.Context, from pgoutput.LSN) (survey, error) {
+	if err := c.exec(advanceSQL, &c.name, new(from.String())); err != nil {
+		return survey{}, err
+	}
+	v, err := c.survey(ctx, c.name)
+	if err == nil && v.confirmed < from {
+		err = fmt.Errorf("the slot's copy stands at %s, before %s", v.confirmed, from)
+	}
+	return v, err
+}
+
+func (c *slotCopy) read(ctx context.Context, chunks *chunker) error {
+	defer c.conn.close()
 	// Begin messages say nothing that the relay needs, and are a third of a backlog of one-row transactions.
-	sql, params := "SELECT data FROM pg_logical_slot_get_binary_changes($1, $2, NULL", []*string{&slot, nil}
-	for _, option := range s.pluginOptions() {
+	sql, params := "SELECT data FROM pg_logical_slot_get_binary_changes($1, $2, NULL", []*string{&c.name, nil}
+	for _, option := range c.pluginOptions() {
 		sql += fmt.Sprintf(", '%s', $%d", option[0], len(params)+1)
 		params = append(params, &option[1])
 	}
 	sql += fmt.Sprintf(") WHERE get_byte(data, 0) <> %d", pgoutput.KindBegin)
-
-	for size := uint64(firstChunk); ; size = min(2*size, largestChunk) {
-		v, err := s.survey(ctx, slot)
+	for {
+		next, err := chunks.next(ctx, c)
+		if next == nil {
+			return err
+		}
+		params[1] = new(next.upTo.String())
+		err = c.conn.query(sql, params, pgtype.BinaryFormatCode, func(row *pgconn.ResultReader) error {
+			if err := next.awaitTurn(ctx); err != nil {
+				return err
+			}
+			return c.feed(row.Values()[0])
+		})
+		if err == nil {
+			err = next.awaitTurn(ctx)
+		}
+		if err == nil {
+			err = c.reach(next.upTo, time.Time{})
+		}
 		if err != nil {
 			return err
 		}
-		if size == firstChunk && v.confirmed != from {
-			return fmt.Errorf("the slot's copy stands at %s, not %s", v.confirmed, from)
-		}
-		if err := s.reach(v.confirmed, time.Time{}); err != nil {
-			return err
-		}
-		reread := v.confirmed.Since(v.restart)
-		switch {
-		case v.limit.Since(v.confirmed) < caughtUp:
-			s.log.Info("caught up: streaming again", "from", v.confirmed)
-			return nil
-		case reread > mostReread:
-			return errors.New("a long transaction makes every call decode too much again")
-		}
-		// Chunks that grow with what is decoded again keep the whole linear in the backlog.
-		upTo := v.confirmed + pgoutput.LSN(max(size, reread))
-		if v.limit.Since(upTo) < leastBacklog {
-			upTo = v.limit
-		}
-		params[1] = new(upTo.String())
-		err = conn.query(sql, params, pgtype.BinaryFormatCode, func(row *pgconn.ResultReader) error { return s.feed(row.Values()[0]) })
-		if err != nil {
-			return err
-		}
+		close(next.done)
 	}
 }

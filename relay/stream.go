@@ -149,7 +149,7 @@ func (s *session) judgeLag(ctx context.Context, begin pgoutput.Frame, notBefore 
 		return err
 	}
 	// Leaving would throw away the decoding of a large transaction.
-	if read, _ := s.queue.positions(); commit.Since(read) > largestChunk {
+	if read, _ := s.queue.positions(); commit.Since(read) > largestChunk/4 {
 		return nil
 	}
 	*notBefore = time.Now().Add(lateAfter)

@@ -90,7 +90,8 @@ func (c *contender) drain(s shape, events int, result *drained) {
 	result.rates = append(result.rates, float64(events)/took.Seconds())
 	result.cpu = append(result.cpu, perEvent(cpuTime(pid)-cpu))
 	result.brokerCPU = append(result.brokerCPU, perEvent(cpuTime(broker)-brokerCPU))
-	c.log.Info("drained", "shape", s.name, "relay", c.kind, "rate", rate(float64(events)/took.Seconds()))
+	c.log.Info("drained", "shape", s.name, "relay", c.kind, "rate", rate(float64(events)/took.Seconds()),
+		"relayMicros", result.cpu[len(result.cpu)-1], "kafkaMicros", result.brokerCPU[len(result.cpu)-1])
 
 	c.verify(from, events)
 	c.process.Signal(syscall.SIGSTOP)

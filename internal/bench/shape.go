@@ -88,7 +88,7 @@ func (s shape) insert(table, aggregateType, low, high string) string {
 // write commits events from first on, and returns when they are on disk.
 func (w *world) write(pool *pgxpool.Pool, s shape, table, aggregateType string, first, events int) {
 	last := first + events - 1
-	w.exec(pool, fmt.Sprintf(`DO $$ BEGIN FOR low IN %d..%d BY %d LOOP
-		%s; PERFORM set_config('synchronous_commit', CASE WHEN low + %[3]d > %[2]d THEN 'on' ELSE 'off' END, true); COMMIT; END LOOP; END $$`,
+	w.exec(pool, fmt.Sprintf(`DO $$ BEGIN SET plan_cache_mode = force_generic_plan; SET synchronous_commit = off; FOR low IN %d..%d BY %d LOOP
+		%s; IF low + %[3]d > %[2]d THEN RESET ALL; END IF; COMMIT; END LOOP; END $$`,
 		first, last, s.perCommit, s.insert(table, aggregateType, "low::bigint", fmt.Sprintf("least(low + %d, %d)", s.perCommit-1, last))))
 }
