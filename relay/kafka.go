@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -37,12 +38,26 @@ type kafka struct {
 	failures map[*kgo.Record]error
 }
 
-func (k *kafka) open() (err error) {
+// bulkCompressor leaves a record or two as they are: the broker and each reader would spend more time than the bytes save.
+type bulkCompressor struct{ kgo.Compressor }
+
+func (c bulkCompressor) Compress(dst *bytes.Buffer, src []byte, flags ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
+	if len(src) < 1500 {
+		return src, kgo.CodecNone
+	}
+	return c.Compressor.Compress(dst, src, flags...)
+}
+
+func (k *kafka) open() error {
 	k.loaded = map[*topic]*shape{}
+	snappy, err := kgo.DefaultCompressor(kgo.SnappyCompression())
+	if err != nil {
+		return err
+	}
 	k.client, err = kgo.NewClient(append(slices.Clone(k.config.Kafka),
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.StopProducerOnDataLossDetected(),
 		kgo.ManualFlushing(), kgo.ProducerLinger(0), kgo.MaxBufferedRecords(2*blockMessages),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.SnappyCompression()),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.WithCompressor(bulkCompressor{snappy}),
 		kgo.ProducerBatchMaxBytesFn(func(name string) int32 {
 			if limit, known := k.limits.Load(name); known {
 				return limit.(int32)

@@ -80,7 +80,7 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		"{\n\"a\": \"s3cret\"\n\"b\": 1}": "line 3 is not valid JSON", `{"a": "s3cret`: "line 1", `[{"config": {}}]`: "one connector's settings",
 		`{"config": "s3cret"}`: "one connector's settings", `{"config": null}`: "no connector.class", `{"a": ["s3cret"]}`: `"a" must be a string`,
 		"{\"a\": \"\xe9\"}": "not UTF-8", "a\x00=\x00": "UTF-16", "": "no connector.class", "kind: KafkaConnector": "no connector.class",
-		"a=s3cret\\uZZ": "line 1",
+		"a=s3cret\\uZZ": "line 1", "# ours\n{\"a\": \"s3cret\"}": "line 1 is not valid JSON",
 	} {
 		if _, err := parse([]byte(text), Flags{}); err == nil || !strings.Contains(strings.ToLower(err.Error()), strings.ToLower(want)) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%q gives %v, want %q and no secret", text, err, want)

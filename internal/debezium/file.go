@@ -17,13 +17,16 @@ import (
 	"github.com/postern/postern/internal/textfile"
 )
 
+// startsAsJSON looks past comments, which JSON forbids, so that the error is about them.
+var startsAsJSON = regexp.MustCompile(`^(?:\s|(?:#|//).*\n)*[{[]`)
+
 // parseFile reads a connector's settings in any of the forms that Kafka Connect takes. Its errors
 // quote no text, which may be a password.
 func parseFile(text []byte) (map[string]string, error) {
-	switch start := bytes.TrimSpace(text); {
+	switch {
 	case bytes.IndexByte(text, 0) >= 0:
 		return nil, errors.New("it has zero bytes, as UTF-16 with no byte-order mark does; save it as UTF-8")
-	case bytes.HasPrefix(start, []byte("{")), bytes.HasPrefix(start, []byte("[")):
+	case startsAsJSON.Match(text):
 		return parseJSON(text)
 	}
 	return parseProperties(text, properties.ISO_8859_1) // as Connect reads it
