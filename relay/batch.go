@@ -28,6 +28,7 @@ type item struct {
 	message []byte       // the row, as an Insert message
 	after   pgoutput.LSN // see block.messages
 	topic   *topic
+	size    int // see sizeAlone
 	failure *BadRow
 	waiting bool // behind a parked row of its key
 	skip    bool // parked or discarded already, or not an event

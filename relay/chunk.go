@@ -9,7 +9,7 @@ import (
 )
 
 // chunk is the transactions whose commit record begins before upTo, and not in an earlier chunk. A call
-// reads the record that straddles its bound, and a slot moved to that bound passes it, so none is missed or read twice.
+// reads the record that straddles its bound, and a slot moved to that bound passes it, so none is missed.
 type chunk struct {
 	upTo pgoutput.LSN
 	turn <-chan struct{} // the last chunk's done
@@ -45,13 +45,13 @@ func (k *chunker) next(ctx context.Context, to *slotCopy) (*chunk, error) {
 	defer k.mu.Unlock()
 	c := &chunk{turn: k.last, done: make(chan struct{})}
 	v, err := to.survey(ctx, to.name)
-	if err == nil && v.limit.Since(k.planned) < leastBacklog && c.turn != nil {
+	if err == nil && v.nearEnd(k.planned, leastBacklog) && c.turn != nil {
 		// Each call has a cost, and more may be written while the last chunk is sent.
 		if err = c.awaitTurn(ctx); err == nil {
 			v, err = to.survey(ctx, to.name)
 		}
 	}
-	if err != nil || v.limit.Since(k.planned) < caughtUp {
+	if err != nil || v.nearEnd(k.planned, caughtUp) {
 		return nil, err
 	}
 	if v, err = to.moveTo(ctx, k.planned); err != nil {
@@ -66,7 +66,7 @@ func (k *chunker) next(ctx context.Context, to *slotCopy) (*chunk, error) {
 	if k.last == nil {
 		size = min(left/3, largestChunk/2) // smaller, so that sending starts while the second is decoded
 	}
-	if c.upTo = k.planned + pgoutput.LSN(size); v.limit.Since(c.upTo) < leastBacklog {
+	if c.upTo = k.planned + pgoutput.LSN(size); v.nearEnd(c.upTo, leastBacklog) {
 		c.upTo = v.limit
 	}
 	k.planned, k.last = c.upTo, c.done

@@ -90,15 +90,20 @@ func (k *kafka) whySlow() error {
 	return errors.New("records are not being acknowledged; check the brokers, and that each partition has a leader and enough replicas in sync")
 }
 
+// sizeAlone bounds a batch that holds only this record.
+func sizeAlone(record *kgo.Record) int {
+	size := batchOverhead + len(record.Key) + len(record.Value)
+	for i := range record.Headers {
+		size += headerOverhead + len(record.Headers[i].Key) + len(record.Headers[i].Value)
+	}
+	return size
+}
+
 // tooLarge checks beforehand, because the client would fail such a record alone and send its successors.
 func tooLarge(it *item) *BadRow {
-	size := batchOverhead + len(it.Record.Key) + len(it.Record.Value)
-	for i := range it.Record.Headers {
-		size += headerOverhead + len(it.Record.Headers[i].Key) + len(it.Record.Headers[i].Value)
-	}
-	if limit := it.topic.shape.Load().limit(); size > int(limit) {
+	if limit := it.topic.shape.Load().limit(); it.size > int(limit) {
 		return Badf(CodeTooLarge, "the record takes %d bytes and topic %s takes %d; correct the payload, or raise max.message.bytes and retry",
-			size, it.topic.name, limit)
+			it.size, it.topic.name, limit)
 	}
 	return nil
 }

@@ -88,4 +88,7 @@ func (p *placer) sign(b *batch, items []item) {
 		p.sorted[lane] = p.sorted[lane][:0]
 	}
 	p.filled = p.filled[:0]
+	for i := range items { // here, and not in the sender, which is the slower stage
+		items[i].size = sizeAlone(&items[i].Record)
+	}
 }

@@ -36,6 +36,12 @@ func (v survey) worthReading(from pgoutput.LSN) bool {
 	return v.limit.Since(from) > max(leastBacklog, from.Since(v.restart)/2) && from.Since(v.restart) < mostReread/2
 }
 
+// nearEnd is true where what is left is not worth a call, which first decodes again from the restart point.
+// Under steady writes, what arrives during that would otherwise keep the relay from ever streaming again.
+func (v survey) nearEnd(from pgoutput.LSN, least uint64) bool {
+	return v.limit.Since(from) < max(least, from.Since(v.restart)/8)
+}
+
 func (s *session) survey(ctx context.Context, slot string) (v survey, err error) {
 	// A copy is no failover slot, so Postgres would let it send what a promotion erases. The limit
 	// stays behind the standbys instead, with a margin for the one record that a call reads past it.

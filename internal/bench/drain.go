@@ -13,7 +13,7 @@ type drained struct {
 }
 
 func (w *world) drains() {
-	w.compare("Backlog drain", []shape{oneRow, manyRows},
+	w.compare("Backlog drain", []shape{manyRows, oneRow},
 		debeziumThroughput, debeziumSmallHeap, posternSigned, posternUnsigned, posternCopying)
 }
 
@@ -27,6 +27,10 @@ func (w *world) compare(title string, shapes []shape, kinds ...string) {
 		if chosen(w.Relays, kind) {
 			c := w.contender(kind)
 			c.start()
+			// The compilers of Debezium and of the broker take about a million events to settle.
+			c.newTopic(manyRows.partitions)
+			c.write(manyRows, w.scaled(900_000))
+			c.awaitRecords(c.written)
 			c.process.Signal(syscall.SIGSTOP)
 			contenders = append(contenders, c)
 		}
@@ -40,11 +44,13 @@ func (w *world) compare(title string, shapes []shape, kinds ...string) {
 		results := make([]drained, len(contenders))
 		for _, c := range contenders {
 			c.newTopic(s.partitions)
-			c.drain(s, min(w.scaled(s.events), w.scaled(manyRows.events)), &drained{})
+			c.drain(s, min(w.scaled(s.events), w.scaled(manyRows.events))/3+1, &drained{})
 		}
-		for range w.Runs {
+		for run := range w.Runs {
 			for i, c := range contenders {
-				c.drain(s, w.scaled(s.events), &results[i])
+				if run == 0 || c.kind != debeziumSmallHeap { // which is here only for its memory
+					c.drain(s, w.scaled(s.events), &results[i])
+				}
 			}
 		}
 		var peer float64

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/postern/postern/schemas/campus"
 )
@@ -85,10 +86,23 @@ func (s shape) insert(table, aggregateType, low, high string) string {
 		table, aggregateType, s.eventType, s.payload, idOf, s.keys, low, high)
 }
 
-// write commits events from first on, and returns when they are on disk.
+// write commits events from first on, over two connections, and returns when they are on disk.
 func (w *world) write(pool *pgxpool.Pool, s shape, table, aggregateType string, first, events int) {
-	last := first + events - 1
-	w.exec(pool, fmt.Sprintf(`DO $$ BEGIN SET plan_cache_mode = force_generic_plan; SET synchronous_commit = off; FOR low IN %d..%d BY %d LOOP
+	var writers errgroup.Group
+	for _, half := range [][2]int{{first, first + events/2 - 1}, {first + events/2, first + events - 1}} {
+		if half[0] <= half[1] {
+			writers.Go(func() error {
+				_, err := pool.Exec(w.ctx, s.transactions(table, aggregateType, half[0], half[1]))
+				return err
+			})
+		}
+	}
+	check(writers.Wait())
+}
+
+// transactions waits for the disk only in its last commit.
+func (s shape) transactions(table, aggregateType string, first, last int) string {
+	return fmt.Sprintf(`DO $$ BEGIN SET plan_cache_mode = force_generic_plan; SET synchronous_commit = off; FOR low IN %d..%d BY %d LOOP
 		%s; IF low + %[3]d > %[2]d THEN RESET ALL; END IF; COMMIT; END LOOP; END $$`,
-		first, last, s.perCommit, s.insert(table, aggregateType, "low::bigint", fmt.Sprintf("least(low + %d, %d)", s.perCommit-1, last))))
+		first, last, s.perCommit, s.insert(table, aggregateType, "low::bigint", fmt.Sprintf("least(low + %d, %d)", s.perCommit-1, last)))
 }
