@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/postern/postern/internal/rig"
@@ -144,6 +145,20 @@ func (c *contender) ends() (offsets map[int32]kgo.Offset, sum int) {
 		}
 		return listed.KOffsets()[c.topic], sum
 	}
+}
+
+// storedBytes is what a record of the topic takes on the broker's disk.
+func (c *contender) storedBytes() int64 {
+	var size int64
+	for _, dirs := range must(c.admin.DescribeAllLogDirs(c.ctx, nil)) {
+		dirs.EachPartition(func(p kadm.DescribedLogDirPartition) {
+			if p.Topic == c.topic {
+				size += p.Size
+			}
+		})
+	}
+	_, records := c.ends()
+	return size / int64(records)
 }
 
 func (c *contender) awaitRecords(total int) {

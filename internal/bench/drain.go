@@ -35,7 +35,7 @@ func (w *world) compare(title string, shapes []shape, kinds ...string) {
 			contenders = append(contenders, c)
 		}
 	}
-	w.table(title, "Shape", "Relay", "Events", "Range", "Beside Debezium", "Relay CPU per event", "Kafka CPU per event", "Peak memory")
+	w.table(title, "Shape", "Relay", "Events", "Range", "Beside Debezium", "Relay CPU per event", "Kafka CPU per event", "Peak memory", "Stored per record")
 	for _, s := range shapes {
 		if !chosen(w.Shapes, s.name) {
 			continue
@@ -60,13 +60,14 @@ func (w *world) compare(title string, shapes []shape, kinds ...string) {
 				peer = median(r.rates)
 			}
 			w.row(s.name, c.kind, rate(median(r.rates)), rate(slices.Min(r.rates))+" to "+rate(slices.Max(r.rates)), ratio(median(r.rates), peer),
-				fmt.Sprintf("%.1f µs", median(r.cpu)), fmt.Sprintf("%.1f µs", median(r.brokerCPU)), fmt.Sprintf("%.0f MB", peakMB(c.process.PID())))
+				fmt.Sprintf("%.1f µs", median(r.cpu)), fmt.Sprintf("%.1f µs", median(r.brokerCPU)), fmt.Sprintf("%.0f MB", peakMB(c.process.PID())),
+				fmt.Sprint(c.storedBytes(), " B"))
 			if c.kind == posternSigned && peer > 0 {
 				w.bars = append(w.bars, bar{s.name, peer, median(r.rates)})
 			}
 		}
 		limit := w.decodingLimit(s)
-		w.row(s.name, "limit: Postgres decoding", rate(limit), "", ratio(limit, peer), "", "", "")
+		w.row(s.name, "limit: Postgres decoding", rate(limit), "", ratio(limit, peer), "", "", "", "")
 		undo()
 	}
 }
