@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -168,6 +169,24 @@ func (c *contender) awaitRecords(total int) {
 		_, sum := c.ends()
 		return sum >= total
 	})
+}
+
+// roundTrip writes one event and waits for that one. A count would not do: a relay that was paused
+// for long has lost its lease, and first repeats what it had not recorded.
+func (c *contender) roundTrip(s shape) {
+	defer c.scope()()
+	from, _ := c.ends()
+	reader := c.client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{c.topic: from}))
+	c.write(s, 1)
+	ctx, cancel := context.WithTimeout(c.ctx, patience)
+	defer cancel()
+	for {
+		fetches := reader.PollFetches(ctx)
+		check(fetches.Err())
+		if slices.ContainsFunc(fetches.Records(), func(r *kgo.Record) bool { return number(r) == c.written }) {
+			return
+		}
+	}
 }
 
 // number returns the number in a record's id.

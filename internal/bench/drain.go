@@ -76,12 +76,9 @@ func (w *world) compare(title string, shapes []shape, kinds ...string) {
 func (c *contender) drain(s shape, events int, result *drained) {
 	c.process.Signal(syscall.SIGCONT)
 	c.exec(c.pool, "CHECKPOINT")
-	_, sent := c.ends()
 	// The relay passes the others' WAL, and confirms that, before its own is written.
 	for range 2 {
-		c.write(s, 1)
-		sent++
-		c.awaitRecords(sent)
+		c.roundTrip(s)
 		c.sleep(400 * time.Millisecond)
 	}
 	from, sent := c.ends()
