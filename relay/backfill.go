@@ -56,7 +56,8 @@ func (s *session) sendOwed(ctx context.Context, beforeStreaming bool) error {
 
 func (s *session) queueBackfill(ctx context.Context, b ledger.Backfill) error {
 	s.queued[b.ID] = true
-	conn, err := s.openBulk(ctx, callSilence, nil)
+	// With stale statistics, the planner would sort all the remaining rows for every page.
+	conn, err := s.openBulk(ctx, callSilence, map[string]string{"enable_sort": "off"})
 	if err != nil {
 		return err
 	}

@@ -135,6 +135,18 @@ func TestRowsFromBeforeTheFirstStart(t *testing.T) {
 	f.expectFirsts(append(ids, "open", "after")...)
 }
 
+func TestSendingTheTableReadsEachRowOnce(t *testing.T) {
+	f, _ := privateFixture(t, rig.PostgresConfig{Settings: []string{"autovacuum=off"}})
+	const rows = 100_000
+	f.fill(1, rows, rows)
+	f.start().WaitFor(t, "sent rows from the table")
+	const read = "(SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'outbox')"
+	f.until("the reader has reported", "SELECT "+read+" >= $1", rows)
+	if n := query[int](f, "SELECT "+read); n > rows*11/10 {
+		t.Errorf("%d rows were read to send %d", n, rows)
+	}
+}
+
 func TestAnotherToolsTableNeedsAStart(t *testing.T) {
 	for start, want := range map[string]string{"beginning": "old new", "now": "new"} {
 		t.Run(start, func(t *testing.T) {
