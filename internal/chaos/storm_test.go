@@ -146,6 +146,19 @@ func (w *world) awaitFlow() {
 	w.await("events take effect", func() bool { return w.applied() > applied })
 }
 
+// moveRestartPoint lets the slot go of old WAL, which Postgres otherwise allows only every 15 seconds. The
+// relay rightly keeps streaming while each call would decode more of that again than it is behind.
+func (w *world) moveRestartPoint() {
+	for range 2 { // the first still finds transactions open that began before it
+		w.await("a checkpoint", func() bool {
+			_, err := w.source.Exec(w.t.Context(), "CHECKPOINT")
+			return err == nil
+		})
+		position := w.pad(512 << 10)
+		w.await("a relay passes the checkpoint", func() bool { return w.relayPassed(position) })
+	}
+}
+
 // fallBehind returns a relay whose log says that it is reading ahead through SQL just now. Its link to
 // Postgres is slowed, so that this lasts.
 func (w *world) fallBehind() (leader *program) {
@@ -155,6 +168,9 @@ func (w *world) fallBehind() (leader *program) {
 	}
 	// How far behind is far depends on how much WAL the slot holds, and another fault may come between.
 	for try := range 8 {
+		if try > 0 {
+			w.moveRestartPoint()
+		}
 		each(links, (*rig.Proxy).Refuse)
 		var position string
 		for range 4 + 2*try {
