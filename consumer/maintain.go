@@ -2,11 +2,12 @@ package consumer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/postern/postern/internal/wait"
 )
 
 const (
@@ -33,12 +34,12 @@ func (c *Consumer) run(ctx context.Context, check checker, consume func(context.
 			return nil
 		})
 		retries := &retrier{checker: check, pacer: c.newPacer()}
-		group.Go(func() error { return every(ctx, watchEvery, retries.drain) })
-		group.Go(func() error { return every(ctx, min(pruneEvery, c.config.Retention), c.prune) })
+		group.Go(func() error { return wait.Every(ctx, watchEvery, func() error { return retries.drain(ctx) }) })
+		group.Go(func() error { return c.keepPruning(ctx) })
 		group.Go(func() error { return consume(ctx) })
 		err = group.Wait()
 	}
-	if err == nil || ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+	if err == nil || ctx.Err() != nil {
 		return nil
 	}
 	return fmt.Errorf("consumer %s: %w", c.config.Name, err)
@@ -68,11 +69,19 @@ func (c *Consumer) retryRevised(ctx context.Context) error {
 	return err
 }
 
+// keepPruning waits first, since a consumer that has just started does not know its lag.
+func (c *Consumer) keepPruning(ctx context.Context) error {
+	for wait.For(ctx, min(pruneEvery, c.config.Retention)) == nil {
+		c.prune(ctx)
+	}
+	return nil
+}
+
 // prune runs a sweep, if one is due, taking at most a fifth of one connection's time.
-func (c *Consumer) prune(ctx context.Context) error {
+func (c *Consumer) prune(ctx context.Context) {
 	for more := true; more; {
 		if stats := c.Stats(); stats.Paused != "" || stats.Lag > pruneMaxLag {
-			return nil
+			return
 		}
 		start := time.Now()
 		stepCtx, cancel := context.WithTimeout(ctx, c.config.Timeout)
@@ -82,21 +91,8 @@ func (c *Consumer) prune(ctx context.Context) error {
 		if err != nil && ctx.Err() == nil {
 			c.log.Warn("pruning failed; it will go on later", "error", err)
 		}
-		if err := sleep(ctx, 4*time.Since(start)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// every calls work after each interval until it fails or ctx is done.
-func every(ctx context.Context, interval time.Duration, work func(context.Context) error) error {
-	for {
-		if err := sleep(ctx, interval); err != nil {
-			return err
-		}
-		if err := work(ctx); err != nil {
-			return err
+		if wait.For(ctx, 4*time.Since(start)) != nil {
+			return
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/postern/postern/internal/inbox"
+	"github.com/postern/postern/internal/wait"
 )
 
 const (
@@ -99,7 +100,7 @@ func (p *pacer) react(ctx context.Context, events []*event, err error) error {
 		return p.stall.wait(ctx, fmt.Errorf("handle %s %q: %w", e.Type, e.ID, err))
 	}
 	if e.tries++; e.tries < p.c.config.Attempts && !isPermanent(err) {
-		return sleep(ctx, p.stall.delay.NextBackOff())
+		return wait.For(ctx, p.stall.delay.NextBackOff())
 	}
 	if e.refusal != nil { // even parking it failed
 		return p.stall.wait(ctx, err)

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/postern/postern/internal/wait"
 )
 
 // stall is one goroutine's wait for an outage to end. However many there are, the first logs the
@@ -38,7 +40,7 @@ func (s *stall) wait(ctx context.Context, err error) error {
 	if first {
 		s.c.log.Warn("paused; trying again until it works", "reason", err)
 	}
-	return sleep(ctx, s.delay.NextBackOff())
+	return wait.For(ctx, s.delay.NextBackOff())
 }
 
 // end is called on success, and when the goroutine leaves.
@@ -71,14 +73,5 @@ func (c *Consumer) outlast(ctx context.Context, try func(context.Context) error)
 		if err := stall.wait(ctx, err); err != nil {
 			return err
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -9,13 +9,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/postern/postern/internal/inbox"
+	"github.com/postern/postern/internal/wait"
 )
 
 // watch finds what an idle or paused session would miss: an outage, a missing topic, the lag, a
 // recreated topic and a restored database.
 func (s *session) watch(ctx context.Context) error {
 	missing := false
-	return every(ctx, watchEvery, func(ctx context.Context) error {
+	return wait.Every(ctx, watchEvery, func() error {
 		return s.outlast(ctx, func(ctx context.Context) error {
 			err := s.watchTopics(ctx)
 			// The client would take minutes to notice a new topic.

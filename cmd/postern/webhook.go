@@ -9,8 +9,8 @@ import (
 	"github.com/postern/postern/consumer"
 	"github.com/postern/postern/internal/cli"
 	"github.com/postern/postern/internal/connect"
+	"github.com/postern/postern/internal/keys"
 	"github.com/postern/postern/internal/webhook"
-	"github.com/postern/postern/relay"
 )
 
 type webhookCmd struct {
@@ -69,7 +69,7 @@ func (c *webhookCmd) config(ctx context.Context, log *slog.Logger) (config webho
 	if config.TLS, err = c.TLS.Config("--endpoint-"); err != nil {
 		return config, err
 	}
-	key, err := relay.LoadKeyFile(c.SigningKey, c.Source)
+	key, err := keys.LoadFile(c.SigningKey, c.Source)
 	if err != nil {
 		return config, err
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/postern/postern/internal/seal"
 	"github.com/postern/postern/internal/textfile"
+	"github.com/postern/postern/internal/wait"
 )
 
 const (
@@ -112,16 +113,12 @@ func (s *Store) Run(ctx context.Context, log *slog.Logger) {
 	defer s.runners.Add(-1)
 	var fetches sync.WaitGroup
 	defer fetches.Wait()
-	for tick := time.Tick(pollEvery); ; {
+	_ = wait.Every(ctx, pollEvery, func() error {
 		for _, r := range s.poll() {
 			fetches.Go(func() { s.fetch(ctx, r) }) // a slow source must not delay a revocation in the file
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
-	}
+		return nil
+	})
 }
 
 func (s *Store) current(ctx context.Context) *policy {

@@ -19,6 +19,7 @@ import (
 	"github.com/postern/postern/consumer"
 	"github.com/postern/postern/internal/envelope"
 	"github.com/postern/postern/internal/httpsig"
+	"github.com/postern/postern/internal/wait"
 )
 
 const (
@@ -84,12 +85,7 @@ func (e *endpoint) awaitTurn(ctx context.Context) error {
 	if time.Until(*at) > maxHeldWait {
 		return fmt.Errorf("the endpoint asked for a pause until %s", at.UTC().Format(time.RFC3339))
 	}
-	select {
-	case <-time.After(time.Until(*at)):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return wait.For(ctx, time.Until(*at))
 }
 
 func (e *endpoint) post(req *http.Request) error {
@@ -107,8 +103,8 @@ func (e *endpoint) post(req *http.Request) error {
 	if status/100 == 4 && status != http.StatusNotFound && !isOutage(status) {
 		return consumer.Permanent(err)
 	}
-	if wait := retryAfter(resp.Header.Get("Retry-After"), time.Now()); wait > 0 {
-		e.resumeAt.Store(new(time.Now().Add(wait)))
+	if pause := retryAfter(resp.Header.Get("Retry-After"), time.Now()); pause > 0 {
+		e.resumeAt.Store(new(time.Now().Add(pause)))
 		return consumer.Transient(err)
 	}
 	if isOutage(status) {
