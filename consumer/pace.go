@@ -69,16 +69,16 @@ func (p *pacer) once(ctx context.Context, try attempt) (events []*event, err err
 		events, err = try(ctx, tx, opening, limit)
 		return err
 	})
-	if err != nil {
-		return events, err
-	}
-	if p.singles > 0 {
-		p.singles--
-	} else if took := time.Since(start); took > batchTime || len(events) == limit {
-		fits := int(batchTime * time.Duration(len(events)) / max(took, 1))
+	// A slow attempt counts even if it failed, or else a batch that times out would be followed by its like.
+	took, budget := time.Since(start), min(batchTime, p.c.config.Timeout/4)
+	if len(events) > 0 && took > budget || err == nil && len(events) == p.size {
+		fits := int(budget * time.Duration(len(events)) / max(took, 1))
 		p.size = max(1, min(fits, p.c.config.BatchSize))
 	}
-	return events, nil
+	if err == nil && p.singles > 0 {
+		p.singles--
+	}
+	return events, err
 }
 
 // react prepares the next attempt after a failed one.

@@ -19,6 +19,7 @@ import (
 	"github.com/postern/postern/internal/parked"
 	"github.com/postern/postern/internal/rig"
 	"github.com/postern/postern/internal/subjects"
+	"github.com/postern/postern/internal/wait"
 	"github.com/postern/postern/schemas"
 	"github.com/postern/postern/schemas/campus"
 )
@@ -299,4 +300,25 @@ func TestASlowHandlerIsWaitedOutAndNeverParked(t *testing.T) {
 	})
 	w.run(c)
 	w.await(w.effects, "e-1")
+}
+
+func TestABatchThatTimesOutIsFollowedBySmallerOnes(t *testing.T) {
+	w := newTopic(t, 1)
+	const events, each, timeout = 140, 10 * time.Millisecond, 500 * time.Millisecond
+	w.publish(bookings(0, events, 5)...)
+	var tooLarge atomic.Int32
+	c := w.consumer(consumer.Config{Timeout: timeout})
+	consumer.HandleBatch(c, func(ctx context.Context, tx pgx.Tx, ms []booked) error {
+		work := each * time.Duration(len(ms))
+		if work > timeout {
+			tooLarge.Add(1)
+		}
+		return errors.Join(wait.For(ctx, work), effectsOf(ctx, tx, ms))
+	})
+	w.run(c)
+	w.settled()
+	w.expectOnceInOrder(events)
+	if n := tooLarge.Load(); n > 1 {
+		t.Errorf("%d batches could not end in time; only the first may be a guess", n)
+	}
 }
