@@ -199,3 +199,17 @@ func TestBothTransportsShareTheInboxAndContinueTheTrace(t *testing.T) {
 	}
 	w.expect(got, "process AulaReservada "+traceID(1), "process AulaReservada "+traceID(2)+" "+traceID(3), "process ReservaCancelada "+traceID(4))
 }
+
+func TestAParkedCallbackThatFailsItsRetryHoldsNoKey(t *testing.T) {
+	w := newTopic(t, 1)
+	c := w.failing(consumer.Config{}, broken())
+	w.exec("INSERT INTO postern.inbox_horizon VALUES ($1, $2, now() - interval '20 days')", w.name, source)
+	old := func(cb *callback) { cb.Time = time.Now().AddDate(0, -1, 0) }
+	w.expect([]string{answer(handlerOf(c), w.callback(booking("bad-1", "a"), old))}, "422 stale")
+	w.run(c)
+	w.mark(parked.MarkRetry, "bad-1")
+	w.await(w.parked, "bad-1 failed handler-failed")
+	w.publish(booking("e-2", "a"))
+	w.settled()
+	w.expect(w.effects(), "e-2")
+}

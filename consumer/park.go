@@ -78,7 +78,7 @@ func (c *Consumer) withOutcome(row parked.Event, e *event) parked.Event {
 		row.State = parked.Gone // a discarded event is remembered by its claim
 		return row
 	}
-	row.Code, row.Reason, row.Holds, row.Revision = e.verdict.code, e.verdict.reason, e.verdict.holds, ""
+	row.Code, row.Reason, row.Holds, row.Revision = e.verdict.code, e.verdict.reason, e.verdict.holds && e.fromKafka(), ""
 	if row.Code == codeSchema {
 		row.Revision = c.routes.revision()
 	}
