@@ -98,6 +98,27 @@ func TestRetriesKeepEachKeysOrder(t *testing.T) {
 	}
 }
 
+func TestDueIsBoundedInBytesWhereverTheyAre(t *testing.T) {
+	t.Parallel()
+	large := make([]byte, 1<<20)
+	for part, inflate := range map[string]func(*parked.Event){
+		"payload": func(e *parked.Event) { e.Payload = large },
+		"key":     func(e *parked.Event) { e.Key = large },
+		"origin":  func(e *parked.Event) { e.Origin = large },
+	} {
+		pool, events := store(t), make([]parked.Event, 10)
+		for i := range events {
+			events[i] = event(fmt.Sprint(i), "t", "k", parked.Retry)
+			inflate(&events[i])
+		}
+		_, err := owner.Park(t.Context(), pool, events)
+		rig.Check(t, err)
+		if due, err := owner.Due(t.Context(), pool, 100); err != nil || len(due) != 4 {
+			t.Errorf("with 1 MiB in each %s: got %d events, %v; want 4", part, len(due), err)
+		}
+	}
+}
+
 func TestPlannerSettingsDoNotReachHandlers(t *testing.T) {
 	t.Parallel()
 	rig.Check(t, pgx.BeginFunc(t.Context(), store(t), func(tx pgx.Tx) error {

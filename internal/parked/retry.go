@@ -10,8 +10,11 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// dueBytes bounds the payloads that one call of Due returns, beyond the first.
+// dueBytes bounds the size of the events that one call of Due returns, beyond the first.
 const dueBytes = 4 << 20
+
+const eventBytes = `coalesce(octet_length(payload), 0) + coalesce(octet_length(correction), 0) +
+	coalesce(octet_length(key), 0) + coalesce(octet_length(origin), 0)`
 
 // AnyDue reports whether an event is marked Retry or Discard.
 func (o Owner) AnyDue(ctx context.Context, db DB) (due bool, err error) {
@@ -32,7 +35,7 @@ func (o Owner) Due(ctx context.Context, db DB, limit int) ([]Event, error) {
 		WITH marked AS (
 			SELECT seq, sum(bytes) OVER (ORDER BY seq) - bytes AS before
 			FROM unnest('{retry,discard}'::text[]) AS mark, LATERAL (
-				SELECT seq, coalesce(octet_length(payload), 0) AS bytes FROM postern.parked
+				SELECT seq, `+eventBytes+` AS bytes FROM postern.parked
 				WHERE owner = $1 AND state BETWEEN mark AND mark AND `+isOpen+` ORDER BY state, seq LIMIT $2) p
 			ORDER BY seq LIMIT $2)
 		SELECT `+whole+` FROM postern.parked
