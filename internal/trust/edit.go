@@ -1,7 +1,6 @@
 package trust
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -90,14 +89,17 @@ func Revoke(file, id string) (producers []string, err error) {
 // edit changes the file's syntax tree, which keeps its comments, and writes it only if it is still valid.
 func edit(file string, change func(root *yaml.Node, d *document) error) error {
 	text, d, err := readDocument(file)
-	if errors.Is(err, fs.ErrNotExist) || text != nil && len(bytes.TrimSpace(text)) == 0 {
-		text, d, err = []byte("producers:\n"), &document{}, nil
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNoProducers) {
+		d, err = &document{}, nil
 	}
 	if err != nil {
 		return err
 	}
 	var tree yaml.Node
-	if err := yaml.Unmarshal(text, &tree); err != nil {
+	if err = yaml.Unmarshal(text, &tree); err == nil && tree.IsZero() { // nothing, or only comments
+		err = yaml.Unmarshal(append(text, "\nproducers:\n"...), &tree)
+	}
+	if err != nil {
 		return err
 	}
 	if shares(&tree) {

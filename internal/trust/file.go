@@ -34,6 +34,8 @@ type entry struct {
 	Unsigned bool       `json:"unsigned,omitempty" yaml:"unsigned"`
 }
 
+var errNoProducers = errors.New("it lists no `producers:`; add one with `postern keys trust`")
+
 func parseDocument(text []byte) (*document, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
@@ -46,7 +48,7 @@ func parseDocument(text []byte) (*document, error) {
 		return nil, errors.New("there is text after the first YAML document: keep every producer under one `producers:`")
 	}
 	if d.Producers == nil {
-		return nil, errors.New("it lists no `producers:`; add one with `postern keys trust`")
+		return nil, errNoProducers
 	}
 	for _, name := range slices.Sorted(maps.Keys(d.Producers)) {
 		if err := d.Producers[name].check(name); err != nil {

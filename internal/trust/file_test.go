@@ -66,7 +66,10 @@ func TestValidityInEachSpelling(t *testing.T) {
 }
 
 func TestAddKeepsCommentsAndNeverWeakensAKey(t *testing.T) {
-	for name, start := range map[string]string{"trust.yaml": "# Billing's.\nproducers: {}\n", "trust.json": `{"producers": {}}`, "empty.yaml": "\n"} {
+	for name, start := range map[string]string{
+		"trust.yaml": "# Billing's.\nproducers: {}\n", "trust.json": `{"producers": {}}`, "empty.yaml": "\n", "empty.json": "{}",
+		"comment.yaml": "# Billing's.", "begun.yaml": "producers:\n", "mirrors.yaml": "mirrors: {a: b}\n",
+	} {
 		file, key := filepath.Join(t.TempDir(), name), keys.New("orders").Public()
 		rig.Check(t, os.WriteFile(file, []byte(start), 0o600))
 		if Add(file, "orders", nil, key) == nil {
