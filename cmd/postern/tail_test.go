@@ -37,6 +37,7 @@ func TestTailPrintsEveryKindOfRecord(t *testing.T) {
 	}
 	seal.NewSigner(key).Sign(nil, records[:3], time.Now())
 	records[0].Headers = append(records[0].Headers, kgo.RecordHeader{Key: "tenant", Value: []byte("added by a mirror")})
+	records[3].Headers = []kgo.RecordHeader{{Key: envelope.Time, Value: []byte("2026-09-24T08:00:00+24:00")}} // which JSON's encoder refuses
 	records[2].Key = []byte("o-2")
 
 	// In a transaction, so that a marker is the last thing in the partition.

@@ -32,7 +32,7 @@ type line struct {
 	Source    string            `json:"source,omitempty"`
 	Type      string            `json:"type,omitempty"`
 	Version   int               `json:"version,omitempty"`
-	Time      time.Time         `json:"time,omitzero"`
+	Time      string            `json:"time,omitempty"`
 	Verdict   string            `json:"verdict"`
 	Reason    string            `json:"reason,omitempty"`
 	KeyID     string            `json:"key_id,omitempty"`
@@ -61,7 +61,10 @@ func (p Printer) Line(ctx context.Context, r *kgo.Record) ([]byte, error) {
 			l.Headers[h.Key] = string(h.Value)
 		}
 	}
-	l.ID, l.Source, l.Type, l.Version, l.Time = meta.ID, meta.Source, meta.Type, meta.Version, meta.Time
+	l.ID, l.Source, l.Type, l.Version = meta.ID, meta.Source, meta.Type, meta.Version
+	if !meta.Time.IsZero() {
+		l.Time = meta.Time.Format(time.RFC3339Nano) // the JSON encoder refuses some times that parse
+	}
 	if proof, err := seal.Parse(signature); err == nil {
 		l.KeyID = string(proof.KeyID)
 	}
