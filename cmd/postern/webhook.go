@@ -51,7 +51,7 @@ func (c *webhookCmd) config(ctx context.Context, log *slog.Logger) (config webho
 	}
 	for _, text := range c.Endpoints {
 		name, address, named := strings.Cut(text, "=")
-		if !named || name == "" || strings.Contains(name, "/") {
+		if !named || name == "" || strings.ContainsAny(name, "/@?") { // an unnamed URL, which errors must not repeat
 			return config, cli.Usagef("--endpoint takes NAME=URL, such as billing=https://billing.example/events; write a comma in a URL as %%2C")
 		}
 		url, err := connect.HTTPURL("--endpoint "+name, address)

@@ -22,12 +22,14 @@ func TestWebhookChecksItsFlagsServesMetricsAndDrains(t *testing.T) {
 	url := "http://u:s3cret@" + rig.FreeAddr(t) + "/events"
 	for args, want := range map[string]string{
 		"--endpoint " + url + "?a=b":                   "NAME=URL",
+		"--endpoint u:s3cret@host?a=b":                 "NAME=URL",
+		"--endpoint a=" + url + " --topic orders/v1":   "orders/v1",
 		"--endpoint a=u:s3cret@host":                   "not a valid address",
 		"--endpoint a=" + url + " --endpoint a=" + url: "two endpoints",
 		"--endpoint a=" + url + " --source other":      "is a key for",
 		"--endpoint a=" + url:                          "postern migrate --for consumer",
 	} {
-		if got := rig.Run(t, command("webhook "+args)); got.Code == 0 || !strings.Contains(got.Stderr, want) || strings.Contains(got.Stderr, "s3cret") {
+		if got := rig.Run(t, command("webhook "+args)); got.Code == 0 || strings.Contains(got.Stderr, "panic") || !strings.Contains(got.Stderr, want) || strings.Contains(got.Stderr, "s3cret") {
 			t.Errorf("%s: got %+v, want %q", args, got, want)
 		}
 	}

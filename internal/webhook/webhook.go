@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/postern/postern/consumer"
+	"github.com/postern/postern/internal/contract"
 	"github.com/postern/postern/internal/keys"
 	"github.com/postern/postern/internal/monitor"
 )
@@ -95,6 +96,11 @@ func (c *Config) check() error {
 		return errors.New("a webhook needs a source, a signing key, a topic and an endpoint")
 	case c.Concurrency < 0 || c.Timeout < 0 || c.Attempts < 0:
 		return errors.New("a webhook's concurrency, timeout and attempts cannot be negative")
+	}
+	for _, topic := range c.Topics {
+		if err := contract.CheckTopic(topic); err != nil {
+			return err
+		}
 	}
 	for i, e := range c.Endpoints {
 		if slices.ContainsFunc(c.Endpoints[:i], func(other Endpoint) bool { return other.Name == e.Name }) {
