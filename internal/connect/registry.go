@@ -42,10 +42,14 @@ func (r Registry) Options() ([]sr.ClientOpt, error) {
 		address.User = nil // the client's errors print its URLs
 		addresses = append(addresses, strings.TrimRight(address.String(), "/"))
 	}
-	client, err := r.TLS.Client(registryPrefix, registryTimeout)
+	secure, err := r.TLS.Config(registryPrefix)
 	if err != nil {
 		return nil, err
 	}
+	client := &http.Client{Timeout: registryTimeout, Transport: &http.Transport{
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure, ForceAttemptHTTP2: true,
+		IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: 256,
+	}}
 	authorize, err := r.authorizer()
 	if err != nil {
 		return nil, err
@@ -71,21 +75,6 @@ func (r Registry) authorizer() (func(*http.Request) error, error) {
 		}, err
 	}
 	return func(*http.Request) error { return nil }, nil
-}
-
-// Client returns an HTTP client with these TLS settings and a transport of its own.
-func (t TLS) Client(prefix string, timeout time.Duration) (*http.Client, error) {
-	config, err := t.Config(prefix)
-	if err != nil {
-		return nil, err
-	}
-	return &http.Client{Timeout: timeout, Transport: &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		TLSClientConfig:     config,
-		ForceAttemptHTTP2:   true,
-		IdleConnTimeout:     time.Minute,
-		MaxIdleConnsPerHost: 256,
-	}}, nil
 }
 
 // HTTPURL parses a flag's http or https address. Its error does not repeat the text.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/postern/postern/internal/cli"
+	"github.com/postern/postern/internal/keys"
 	"github.com/postern/postern/internal/textfile"
 )
 
@@ -35,25 +36,11 @@ func (t TLS) Config(prefix string) (*tls.Config, error) {
 	if t.Cert == "" {
 		return config, nil
 	}
-	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return t.certificate(prefix) }
-	if _, err := t.certificate(prefix); err != nil {
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		return keys.LoadCertificate(prefix, t.Cert, t.Key)
+	}
+	if _, err := config.GetClientCertificate(nil); err != nil {
 		return nil, err
 	}
 	return config, nil
-}
-
-func (t TLS) certificate(prefix string) (*tls.Certificate, error) {
-	chain, err := textfile.Read(t.Cert)
-	if err != nil {
-		return nil, fmt.Errorf("%scert: %w", prefix, err)
-	}
-	key, err := textfile.Read(t.Key)
-	if err != nil {
-		return nil, fmt.Errorf("%skey: %w", prefix, err)
-	}
-	pair, err := tls.X509KeyPair(chain, key)
-	if err != nil {
-		return nil, fmt.Errorf("%scert and %[1]skey must be a PEM certificate and its unencrypted key: %w", prefix, err)
-	}
-	return &pair, nil
 }

@@ -1,4 +1,4 @@
-// Package keys reads and writes Ed25519 signing keys as JSON Web Keys (RFC 8037).
+// Package keys reads and writes Ed25519 signing keys as JSON Web Keys (RFC 8037), and reads TLS certificates.
 package keys
 
 import (

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/postern/postern/internal/cli"
+	"github.com/postern/postern/internal/keys"
 	"github.com/postern/postern/internal/textfile"
 )
 
@@ -53,11 +54,11 @@ func (a Access) Listen(ctx context.Context, address string) (*Server, error) {
 	}
 	var secure *tls.Config
 	if a.ListenCert != "" {
-		pair, err := tls.LoadX509KeyPair(a.ListenCert, a.ListenKey)
+		pair, err := keys.LoadCertificate("--listen-", a.ListenCert, a.ListenKey)
 		if err != nil {
-			return nil, fmt.Errorf("read --listen-cert and --listen-key: %w", err)
+			return nil, err
 		}
-		secure = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+		secure = &tls.Config{Certificates: []tls.Certificate{*pair}, MinVersion: tls.VersionTLS12}
 	}
 	listener, err := Listen(ctx, address)
 	if err != nil {

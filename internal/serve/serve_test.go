@@ -119,7 +119,7 @@ func TestHTTPS(t *testing.T) {
 		t.Fatal(err)
 	}
 	url := start(t, serve.Access{
-		ListenCert: file(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}))),
+		ListenCert: file(t, "\uFEFF"+string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}))),
 		ListenKey:  file(t, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))),
 	})
 	if got := status(t, donor.Client(), "GET", url); got != 200 || !strings.HasPrefix(url, "https://") {
