@@ -92,7 +92,7 @@ func (h *callbacks) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 
 func (h *callbacks) receive(req *http.Request, body []byte) (*event, error) {
 	c, now := h.c, time.Now()
-	claimed, _, distrust := c.config.Trust.store.VerifyRequest(req, body, h.receiver, now)
+	claimed, distrust := c.config.Trust.store.VerifyRequest(req, body, h.receiver, now)
 	var traces []kgo.RecordHeader
 	for _, name := range []string{traceParent, traceState} {
 		if value := req.Header.Get(name); value != "" {

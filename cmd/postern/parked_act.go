@@ -19,6 +19,7 @@ import (
 	"github.com/postern/postern/internal/parked"
 	"github.com/postern/postern/internal/pipeline"
 	"github.com/postern/postern/internal/textfile"
+	"github.com/postern/postern/internal/wait"
 )
 
 // actorFlags say who acts, for the record that the database keeps.
@@ -50,8 +51,8 @@ func (w parkedWait) await(ctx context.Context, log *slog.Logger, left func() (in
 	err := cli.Await(ctx, func() (done bool, err error) {
 		began := time.Now()
 		n, err := left()
-		if n > 0 { // counting many events takes the database's time from the owner
-			time.Sleep(min(4*time.Since(began), time.Second))
+		if n > 0 && err == nil { // counting many events takes the database's time from the owner
+			err = wait.For(ctx, min(4*time.Since(began), time.Second))
 		}
 		if n != last {
 			last, moved = n, time.Now()
@@ -60,7 +61,7 @@ func (w parkedWait) await(ctx context.Context, log *slog.Logger, left func() (in
 		}
 		return n == 0, err
 	}, func() { log.Info("waiting for the owner to act", "left", last) })
-	if errors.Is(err, context.Canceled) {
+	if err != nil && ctx.Err() != nil {
 		return errors.New("stopped waiting; the request stands")
 	}
 	return err

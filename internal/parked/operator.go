@@ -14,10 +14,8 @@ type Filter struct {
 	Seqs   []int64
 	Owner  Owner
 	States []State
-	Topic  string
 	Key    []byte
 	ID     string
-	Type   string
 	Code   string
 	After  int64 // a Seq, for paging
 	// RetriedSince makes List select what an operator marked for retry from then on, by the database's clock.
@@ -26,13 +24,13 @@ type Filter struct {
 
 const matches = `(@seqs::bigint[] IS NULL OR seq = ANY(@seqs)) AND @owner::text IN ('', owner)
 	AND (state = ANY(@states::text[]) OR @states IS NULL AND ` + isOpen + `)
-	AND @topic::text IN ('', topic) AND (@key::bytea IS NULL OR key = @key) AND @id::text IN ('', event_id)
-	AND @type::text IN ('', type) AND @code::text IN ('', code) AND seq > @after`
+	AND (@key::bytea IS NULL OR key = @key) AND @id::text IN ('', event_id)
+	AND @code::text IN ('', code) AND seq > @after`
 
 func (f Filter) args() pgx.NamedArgs {
 	args := pgx.NamedArgs{
-		"seqs": nil, "owner": string(f.Owner), "states": nil, "topic": f.Topic, "key": f.Key,
-		"id": f.ID, "type": f.Type, "code": f.Code, "after": f.After,
+		"seqs": nil, "owner": string(f.Owner), "states": nil, "key": f.Key,
+		"id": f.ID, "code": f.Code, "after": f.After,
 	}
 	if len(f.Seqs) > 0 {
 		args["seqs"] = f.Seqs

@@ -8,7 +8,6 @@ package trust
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -92,17 +91,6 @@ func (s *Store) Changed() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.changed
-}
-
-// Err reports a broken edit or a JWKS that is down. The last good state stays in force meanwhile.
-func (s *Store) Err() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	err := s.broken
-	for _, r := range s.remotes {
-		err = errors.Join(err, r.state.Load().err)
-	}
-	return err
 }
 
 // Run follows changes until ctx ends. Several consumers may each run one Store. While none does, the

@@ -56,6 +56,13 @@ func run(t *testing.T, s *Store) {
 	t.Cleanup(wg.Wait)
 }
 
+// failure returns why the file as last read is not in force.
+func (s *Store) failure() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.broken
+}
+
 func record(source string, key *keys.Private, at time.Time) *kgo.Record {
 	r := &kgo.Record{Topic: "orders.v1", Value: []byte("v"), Headers: []kgo.RecordHeader{{Key: envelope.Source, Value: []byte(source)}}}
 	if key != nil {
@@ -84,7 +91,7 @@ func overHTTP(s *Store, source string, key *keys.Private, at time.Time) Reason {
 		return "cannot sign"
 	}
 	receiver := Receiver{&url.URL{Scheme: "https", Host: "billing.example"}, 5 * time.Minute, 30 * time.Second}
-	_, _, refusal := s.VerifyRequest(req, nil, receiver, noon)
+	_, refusal := s.VerifyRequest(req, nil, receiver, noon)
 	return reasonOf(refusal)
 }
 
@@ -174,12 +181,12 @@ func TestEditsApplyAndABrokenOneKeepsTheLastGoodState(t *testing.T) {
 		func() error { return os.WriteFile(s.file, []byte("producers: ["), 0o600) },
 	} {
 		rig.Check(t, damage())
-		rig.Eventually(t, "the damage is reported", func() bool { return s.Err() != nil })
+		rig.Eventually(t, "the damage is reported", func() bool { return s.failure() != nil })
 		if got := overKafka(s, "orders", second, noon); got != accepted {
 			t.Errorf("with a broken file: %s", got)
 		}
 		rig.Check(t, os.WriteFile(s.file, good, 0o600))
-		rig.Eventually(t, "the repair is noticed", func() bool { return s.Err() == nil })
+		rig.Eventually(t, "the repair is noticed", func() bool { return s.failure() == nil })
 	}
 }
 
@@ -207,8 +214,8 @@ func TestJWKS(t *testing.T) {
 	s := load(t, "producers: {orders: {types: [Placed], jwks: %q}}", server.URL)
 	run(t, s)
 	changed := s.Changed()
-	if got := overHTTP(s, "orders", first, noon); got != KeysUnavailable || s.Err() == nil {
-		t.Fatalf("while the source is down: %q, %v", got, s.Err())
+	if got := overHTTP(s, "orders", first, noon); got != KeysUnavailable {
+		t.Fatalf("while the source is down: %q", got)
 	}
 
 	served.Store(new(asJSON(keys.Set{Keys: []keys.JWK{{Type: "RSA", ID: "r"}, first.Public(), foreign.Public()}})))

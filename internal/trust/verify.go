@@ -18,10 +18,9 @@ import (
 // RecordTolerance is how far ahead of this clock a record's signing time may lie.
 const RecordTolerance = 5 * time.Minute
 
-// A Verdict says who sent a message. With a refusal, it holds only what the message claims.
+// A Verdict says who sent a record. With a refusal, it holds only what the record claims.
 type Verdict struct {
 	Signer
-	SignedAt time.Time // zero for an unsigned producer
 	// Headers are a record's headers before its signature. No other may be believed.
 	Headers []kgo.RecordHeader
 }
@@ -55,7 +54,6 @@ func (s *Store) VerifyRecord(ctx context.Context, r *kgo.Record, producer string
 		return v, refuse(MalformedSignature, "%s", malformed)
 	}
 
-	v.SignedAt = proof.SignedAt
 	k := from.keys[string(proof.KeyID)] // a look-up that does not allocate
 	if k == nil {
 		var refusal *Refusal
@@ -65,7 +63,7 @@ func (s *Store) VerifyRecord(ctx context.Context, r *kgo.Record, producer string
 		}
 	}
 	v.KeyID = k.ID
-	if refusal := k.vouches(v.SignedAt); refusal != nil {
+	if refusal := k.vouches(proof.SignedAt); refusal != nil {
 		return v, refusal
 	}
 	topic, mirrored := p.mirrors[r.Topic]
@@ -75,7 +73,7 @@ func (s *Store) VerifyRecord(ctx context.Context, r *kgo.Record, producer string
 	if !s.verifier.Verify(k.public, &proof, topic, r, covered) {
 		return v, refuse(BadSignature, "the signature does not match: the record was changed, or was not signed for partition %d of %s", r.Partition, topic)
 	}
-	return v, notAhead(v.SignedAt, now, RecordTolerance)
+	return v, notAhead(proof.SignedAt, now, RecordTolerance)
 }
 
 // lastValue reads a repeated header as envelope.Meta does.
@@ -97,38 +95,36 @@ type Receiver struct {
 
 // VerifyRequest checks a callback's producer, signature and signing time, and returns its event.
 // The event of an unsigned producer may lack any field but Source. It may wait a few seconds for a JWKS.
-func (s *Store) VerifyRequest(req *http.Request, body []byte, at Receiver, now time.Time) (httpsig.Event, Verdict, *Refusal) {
+func (s *Store) VerifyRequest(req *http.Request, body []byte, at Receiver, now time.Time) (httpsig.Event, *Refusal) {
 	event, err := httpsig.ReadEvent(req.Header)
 	if err != nil {
-		return event, Verdict{}, refuse(MalformedSignature, "%s", err)
+		return event, refuse(MalformedSignature, "%s", err)
 	}
-	v := Verdict{Signer: Signer{Producer: event.Source}}
 	from := s.current(req.Context()).producers[event.Source]
 	if from == nil {
-		return event, v, unknownProducer(event.Source)
+		return event, unknownProducer(event.Source)
 	}
 	if from.unsigned {
-		return event, v, nil
+		return event, nil
 	}
 	signature, err := httpsig.Parse(req.Header)
 	if errors.Is(err, httpsig.ErrUnsigned) {
-		return event, v, refuse(NoSignature, "%s", err)
+		return event, refuse(NoSignature, "%s", err)
 	}
 	if err == nil {
 		err = signature.Covers(req.Header)
 	}
 	if err != nil {
-		return event, v, refuse(MalformedSignature, "%.200s", err)
+		return event, refuse(MalformedSignature, "%.200s", err)
 	}
-	v.KeyID, v.SignedAt = signature.KeyID, signature.Created
 	if refusal := s.checkRequest(from, signature, req, body, at); refusal != nil {
-		return event, v, refusal
+		return event, refusal
 	}
 	earliest := now.Add(-at.Tolerance)
-	if v.SignedAt.Add(at.Window).Before(earliest) || !signature.Expires.IsZero() && signature.Expires.Before(earliest) {
-		return event, v, refuse(Expired, "signed at %s, and it is %s: sign each attempt afresh, and check both clocks", stamp(v.SignedAt), stamp(now))
+	if signature.Created.Add(at.Window).Before(earliest) || !signature.Expires.IsZero() && signature.Expires.Before(earliest) {
+		return event, refuse(Expired, "signed at %s, and it is %s: sign each attempt afresh, and check both clocks", stamp(signature.Created), stamp(now))
 	}
-	return event, v, notAhead(v.SignedAt, now, at.Tolerance)
+	return event, notAhead(signature.Created, now, at.Tolerance)
 }
 
 func (s *Store) checkRequest(from *producer, signature *httpsig.Signature, req *http.Request, body []byte, at Receiver) (refusal *Refusal) {
