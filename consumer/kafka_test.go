@@ -310,7 +310,7 @@ func TestAKafkaOutageIsReportedAndDelaysNoShutdown(t *testing.T) {
 	stop := w.background(func(ctx context.Context) error { return c.Run(ctx, kafka) })
 	w.settled()
 	proxy.Refuse()
-	w.awaitStats(c, "the pause", func(s consumer.Stats) bool { return s.Paused != "" })
+	w.awaitStats(c, "a pause that blames no setting", func(s consumer.Stats) bool { return strings.Contains(s.Paused, "restarting or cut off") })
 	w.publish(booking("e-2", "a"))
 	proxy.Heal()
 	w.await(w.effects, "e-1", "e-2")

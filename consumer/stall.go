@@ -7,6 +7,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/postern/postern/internal/broker"
 	"github.com/postern/postern/internal/wait"
 )
 
@@ -29,6 +30,7 @@ func (s *stall) wait(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	err = broker.Explain(err)
 	stats := &s.c.stats
 	stats.mu.Lock()
 	first := len(stats.stalls) == 0

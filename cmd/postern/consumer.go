@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/postern/postern/internal/broker"
 	"github.com/postern/postern/internal/cli"
 	"github.com/postern/postern/internal/connect"
 	"github.com/postern/postern/internal/inbox"
@@ -46,7 +47,7 @@ func (c *consumerFlags) transact(ctx context.Context, do func(pgx.Tx, *kadm.Clie
 		return err
 	}
 	defer pool.Close()
-	return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error { return do(tx, admin) })
+	return broker.Explain(pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error { return do(tx, admin) }))
 }
 
 func (c *consumerFlags) positions(ctx context.Context, tx pgx.Tx) ([]inbox.Position, error) {

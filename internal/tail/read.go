@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/postern/postern/internal/broker"
 )
 
 const listTimeout = 15 * time.Second
@@ -30,7 +32,7 @@ func Read(ctx context.Context, options []kgo.Opt, span Range, visit func(*kgo.Re
 	defer client.Close()
 	ends, err := assign(ctx, client, span)
 	if err != nil {
-		return fmt.Errorf("find topic %q (check its name and --brokers): %w", span.Topic, err)
+		return fmt.Errorf("find topic %q (check its name and --brokers): %w", span.Topic, broker.Explain(err))
 	}
 	for len(ends) > 0 {
 		fetches := client.PollFetches(ctx)
@@ -38,7 +40,7 @@ func Read(ctx context.Context, options []kgo.Opt, span Range, visit func(*kgo.Re
 			return nil
 		}
 		if err := fetches.Err(); err != nil {
-			return fmt.Errorf("read %s: %w", span.Topic, err)
+			return fmt.Errorf("read %s: %w", span.Topic, broker.Explain(err))
 		}
 		for r := range fetches.RecordsAll() {
 			end, wanted := ends[r.Partition]
