@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,8 +17,7 @@ import (
 // drainTime is how long an open transaction may go on once it is told to stop.
 const drainTime = 10 * time.Second
 
-var errTooManyFailures = errors.New("too many keys have failed in a row, which looks like a bad deploy and not bad events; " +
-	"fix the cause, or restart with a higher Config.PauseAfter to park them")
+var errTooManyFailures = errors.New("too many keys have failed in a row, which looks like a bad deploy and not bad events")
 
 // A commit that a crash can undo would lose the event, and a frozen process must not keep its locks.
 const guardTransaction = `SELECT set_config('idle_in_transaction_session_timeout', $1, true),
@@ -76,7 +76,7 @@ func (c *Consumer) apply(ctx context.Context, tx pgx.Tx, opening *pgx.Batch, eve
 	}
 	run := decide(events, claims, held)
 	if len(run) == 0 {
-		if err := c.checkFailures(events); err != nil {
+		if err := c.checkFailures(ctx, tx, events); err != nil {
 			return err
 		}
 	}
@@ -155,15 +155,21 @@ func (e *event) judge(verdict inbox.Verdict, held bool) (outcome, *refusal) {
 	return applied, nil
 }
 
-// checkFailures refuses to park one more failure after too many in a row.
-func (c *Consumer) checkFailures(events []*event) error {
-	if c.config.PauseAfter < 0 || c.stats.keysFailed() < c.config.PauseAfter {
+// checkFailures refuses to park one more failure after too many in a row, unless an operator has said
+// to since they began.
+func (c *Consumer) checkFailures(ctx context.Context, tx pgx.Tx, events []*event) error {
+	failed, since := c.stats.keysFailed()
+	if c.config.PauseAfter < 0 || failed < c.config.PauseAfter {
 		return nil
 	}
-	for _, e := range events {
-		if e.failsKey() && e.stored() && e.row == nil {
-			return fmt.Errorf("%w; the latest is event %q: %s", errTooManyFailures, e.ID, e.verdict.reason)
-		}
+	i := slices.IndexFunc(events, func(e *event) bool { return e.failsKey() && e.stored() && e.row == nil })
+	if i < 0 {
+		return nil
 	}
-	return nil
+	resumed, err := c.parked.Resumed(ctx, tx, time.Since(since))
+	if resumed {
+		return nil
+	}
+	return errors.Join(fmt.Errorf("%w; fix the cause, or run `postern parked resume --consumer %s` to park them; the latest is event %q: %s",
+		errTooManyFailures, c.config.Name, events[i].ID, events[i].verdict.reason), err)
 }

@@ -44,7 +44,8 @@ type Config struct {
 	// [Permanent] nor [Transient], before the event is parked. The default is 3.
 	Attempts int
 	// PauseAfter is how many keys may fail in a row, with no event applied between them, before the
-	// consumer pauses instead of parking more. The default is 100. A negative number parks them all.
+	// consumer pauses instead of parking more, until an event applies or `postern parked resume` is run.
+	// The default is 100. A negative number parks them all.
 	PauseAfter int
 
 	// Retention is how long the inbox remembers an event. It should exceed the time in which the event

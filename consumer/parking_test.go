@@ -270,6 +270,34 @@ func TestFailuresAcrossManyKeysPauseInstead(t *testing.T) {
 	w.expect(w.effects(), "bad-3", "bad-4", "bad-5", "bad-6", "bad-7", "bad-8")
 }
 
+func TestResumeParksOneRunOfFailures(t *testing.T) {
+	w := newTopic(t, 1)
+	resume := func(name string) rig.Result {
+		return rig.Run(t, rig.Command{Path: rig.Postern(t), Args: []string{"parked", "resume", "--consumer", name, "--database", w.url}})
+	}
+	c := w.failing(consumer.Config{PauseAfter: 2}, broken())
+	w.run(c)
+	const each = 5
+	for run := range 2 { // the first order does not reach the second run
+		for i := run * each; i < (run+1)*each; i++ {
+			w.publish(booking(fmt.Sprint("bad-", i), fmt.Sprint(i)))
+		}
+		w.publish(booking(fmt.Sprint("good-", run), "good"))
+		w.awaitStats(c, "the pause and its remedy", func(s consumer.Stats) bool {
+			return s.Parked == int64(run*each+2) && strings.Contains(s.Paused, "postern parked resume --consumer "+w.name)
+		})
+		if got := resume(w.name); got.Code != 0 {
+			t.Fatalf("resume gave %+v", got)
+		}
+		w.awaitStats(c, "the rest are parked", func(s consumer.Stats) bool {
+			return s.Parked == int64((run+1)*each) && s.Applied == int64(run+1) && s.Paused == ""
+		})
+	}
+	if got := resume("mistyped"); got.Code != 1 || !strings.Contains(got.Stderr, "postern status") {
+		t.Errorf("for an unknown consumer, resume gave %+v", got)
+	}
+}
+
 func TestARegistryThatIsDownOrHasLostASchemaParksNothing(t *testing.T) {
 	w := newTopic(t, 1)
 	w.publish(booking("e-1", "a"))

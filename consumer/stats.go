@@ -39,12 +39,13 @@ func (c *Consumer) Stats() Stats {
 }
 
 type stats struct {
-	mu         sync.Mutex
-	counts     Stats
-	failedKeys int // in a row
-	skips      map[typeVersion]bool
-	partitions []*partition
-	stalls     []*stall // oldest first
+	mu           sync.Mutex
+	counts       Stats
+	failedKeys   int       // in a row
+	failingSince time.Time // when the first of those failed
+	skips        map[typeVersion]bool
+	partitions   []*partition
+	stalls       []*stall // oldest first
 }
 
 // count records what became of events, once that is final.
@@ -68,7 +69,9 @@ func (s *stats) count(events ...*event) {
 		if e.verified && e.row == nil && e.stored() {
 			s.counts.Parked++
 			if e.failsKey() {
-				s.failedKeys++
+				if s.failedKeys++; s.failedKeys == 1 {
+					s.failingSince = time.Now()
+				}
 			}
 		}
 	}
@@ -97,10 +100,10 @@ func (s *stats) progressed() {
 	s.counts.LastProgress = time.Now()
 }
 
-func (s *stats) keysFailed() int {
+func (s *stats) keysFailed() (n int, since time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.failedKeys
+	return s.failedKeys, s.failingSince
 }
 
 func (s *stats) own(partitions []*partition) {

@@ -50,8 +50,8 @@ func (c *consumerFlags) transact(ctx context.Context, do func(pgx.Tx, *kadm.Clie
 	return broker.Explain(pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error { return do(tx, admin) }))
 }
 
-func (c *consumerFlags) positions(ctx context.Context, tx pgx.Tx) ([]inbox.Position, error) {
-	positions, err := inbox.Inbox(c.Name).Positions(ctx, tx)
+func consumerPositions(ctx context.Context, db inbox.DB, name string) ([]inbox.Position, error) {
+	positions, err := inbox.Inbox(name).Positions(ctx, db)
 	if err != nil {
 		return nil, fmt.Errorf("%w; is this the consumer's database, and has `postern migrate --for consumer` run?", err)
 	}
@@ -114,7 +114,7 @@ func (c *consumerResetCmd) Run(ctx context.Context, out cli.Output) error {
 }
 
 func (c *consumerResetCmd) plan(ctx context.Context, tx pgx.Tx, admin *kadm.Client, since time.Time) ([]offsetMove, error) {
-	positions, err := c.positions(ctx, tx)
+	positions, err := consumerPositions(ctx, tx, c.Name)
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,7 @@ type consumerLeaveCmd struct {
 // Run keeps the inbox, so a consumer that comes back reads the topic again and applies nothing twice (Once).
 func (c *consumerLeaveCmd) Run(ctx context.Context, out cli.Output) error {
 	err := c.transact(ctx, func(tx pgx.Tx, admin *kadm.Client) error {
-		positions, err := c.positions(ctx, tx)
+		positions, err := consumerPositions(ctx, tx, c.Name)
 		if err != nil {
 			return err
 		}

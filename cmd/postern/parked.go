@@ -22,7 +22,7 @@ type parkedCmd struct {
 	Show    parkedShowCmd    `cmd:"" help:"Show one event whole, with its repair and what operators did to it."`
 	Retry   parkedRetryCmd   `cmd:"" help:"Have failed events tried again. Those behind them follow in order."`
 	Discard parkedDiscardCmd `cmd:"" help:"Have events dropped for good. Those behind them follow in order."`
-	Resume  parkedResumeCmd  `cmd:"" help:"Tell a relay that halted on many failures to park them and go on."`
+	Resume  parkedResumeCmd  `cmd:"" help:"Tell a relay or consumer that stopped on many failures to park them and go on."`
 }
 
 // parkedStore holds the flags of every parked command.

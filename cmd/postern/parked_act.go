@@ -15,7 +15,6 @@ import (
 
 	"github.com/postern/postern/internal/cli"
 	"github.com/postern/postern/internal/display"
-	"github.com/postern/postern/internal/ledger"
 	"github.com/postern/postern/internal/parked"
 	"github.com/postern/postern/internal/pipeline"
 	"github.com/postern/postern/internal/textfile"
@@ -246,39 +245,4 @@ type parkedDiscardCmd struct{ parkedAction }
 
 func (c *parkedDiscardCmd) Run(ctx context.Context, log *slog.Logger, out cli.Output) error {
 	return c.run(ctx, log, out, "discard", parked.MarkDiscard)
-}
-
-type parkedResumeCmd struct {
-	parkedStore
-	Slot string `placeholder:"NAME" help:"Only the relay on this slot."`
-	actorFlags
-	parkedWait
-}
-
-func (c *parkedResumeCmd) Run(ctx context.Context, log *slog.Logger, out cli.Output) error {
-	pool, err := c.open(ctx)
-	if err != nil {
-		return err
-	}
-	defer pool.Close()
-	slots, err := pipeline.Resume(ctx, pool, c.Slot, c.actor())
-	if err != nil {
-		return err
-	}
-	if c.Wait {
-		err = c.await(ctx, log, func() (int64, error) {
-			relays, err := ledger.Relays(ctx, pool)
-			return int64(len(slices.DeleteFunc(relays, func(r ledger.Relay) bool { return !r.ParkAll || !slices.Contains(slots, r.Slot) }))), err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	if c.JSON {
-		return out.JSON(map[string][]string{"slots": slots})
-	}
-	for _, slot := range slots {
-		out.Printf("The relay on slot %s is told to park the failing rows and go on.\n", slot)
-	}
-	return nil
 }

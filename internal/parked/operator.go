@@ -165,3 +165,19 @@ func act(ctx context.Context, db DB, action, set, only string, args pgx.NamedArg
 	}
 	return tag.RowsAffected(), nil
 }
+
+// Resume records that an operator tells the owner to park the events that it has stopped for. The entry
+// stands under the number 0.
+func (o Owner) Resume(ctx context.Context, db DB, by Actor) error {
+	_, err := db.Exec(ctx, `INSERT INTO postern.parked_actions (parked_seq, owner, event_id, action, actor, note)
+		VALUES (0, $1, '', 'resume', $2, $3)`, string(o), storable(by.Name), storable(by.Note))
+	return err
+}
+
+// Resumed reports whether Resume was called within the last age, which needs no agreement of clocks.
+func (o Owner) Resumed(ctx context.Context, db DB, age time.Duration) (resumed bool, err error) {
+	err = db.QueryRow(ctx, `SELECT EXISTS (SELECT FROM postern.parked_actions
+		WHERE parked_seq = 0 AND owner = $1 AND done_at > statement_timestamp() - make_interval(secs => $2))`,
+		string(o), age.Seconds()).Scan(&resumed)
+	return resumed, err
+}
