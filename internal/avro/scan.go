@@ -2,8 +2,8 @@ package avro
 
 import (
 	"encoding/binary"
+	"encoding/hex"
 	"math/bits"
-	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -90,19 +90,33 @@ const (
 	highBits = 0x8080808080808080
 )
 
+// stops has the high bit set in the first byte of w that is a quote, a backslash or a control character.
+func stops(w uint64) uint64 {
+	// Flipping bit 1 makes the quote 0x20, so one comparison finds it and the control characters.
+	return ((w ^ lowBits*2 - lowBits*0x21) | (w ^ lowBits*'\\' - lowBits)) &^ w & highBits
+}
+
 // plainRun returns the index of the first quote, backslash or control character at or after i, and
-// whether all before it is ASCII. It looks at eight bytes at a time.
+// whether all before it is ASCII. It looks at eight bytes at a time, and in a long run at more.
 func plainRun(data []byte, i int) (end int, ascii bool) {
 	var seen uint64
-	for ; i+8 <= len(data); i += 8 {
-		w := binary.LittleEndian.Uint64(data[i:])
-		// Flipping bit 1 makes the quote 0x20, so one comparison finds it and the control characters.
-		stops := ((w ^ lowBits*2 - lowBits*0x21) | (w ^ lowBits*'\\' - lowBits)) &^ w & highBits
-		if stops != 0 {
-			seen |= w & (stops ^ (stops - 1))
-			return i + bits.TrailingZeros64(stops)/8, seen&highBits == 0
+	for long := i + 64; i+8 <= len(data); i += 8 {
+		w := binary.LittleEndian.Uint64(data[i : i+8])
+		if found := stops(w); found != 0 {
+			seen |= w & (found ^ (found - 1))
+			return i + bits.TrailingZeros64(found)/8, seen&highBits == 0
 		}
 		seen |= w
+		if i == long {
+			for rest := data[i+8:]; len(rest) >= 32; rest, i = rest[32:], i+32 {
+				a, b := binary.LittleEndian.Uint64(rest), binary.LittleEndian.Uint64(rest[8:])
+				c, d := binary.LittleEndian.Uint64(rest[16:]), binary.LittleEndian.Uint64(rest[24:])
+				if stops(a)|stops(b)|stops(c)|stops(d) != 0 {
+					break
+				}
+				seen |= a | b | c | d
+			}
+		}
 	}
 	for ; i < len(data) && data[i] >= ' ' && data[i] != '"' && data[i] != '\\'; i++ {
 		seen |= uint64(data[i])
@@ -143,8 +157,10 @@ func (s *scanner) escapedText(start, end int) ([]byte, error) {
 		if err := s.escape(); err != nil {
 			return nil, err
 		}
-		end, _ = plainRun(s.data, s.pos)
-		s.unescaped = append(s.unescaped, s.data[s.pos:end]...)
+		if end = s.pos; end < len(s.data) && s.data[end] != '\\' { // many writers escape every letter that is not ASCII
+			end, _ = plainRun(s.data, s.pos)
+			s.unescaped = append(s.unescaped, s.data[s.pos:end]...)
+		}
 	}
 }
 
@@ -177,12 +193,12 @@ func (s *scanner) codeUnit(prefix string) rune {
 	if !s.word(prefix) || s.pos+4 > len(s.data) {
 		return -1
 	}
-	unit, err := strconv.ParseUint(string(s.data[s.pos:s.pos+4]), 16, 16)
-	if err != nil {
+	var unit [2]byte
+	if _, err := hex.Decode(unit[:], s.data[s.pos:s.pos+4]); err != nil {
 		return -1
 	}
 	s.pos += 4
-	return rune(unit)
+	return rune(binary.BigEndian.Uint16(unit[:]))
 }
 
 // skip reads past any value, checking its syntax.

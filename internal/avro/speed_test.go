@@ -1,6 +1,7 @@
 package avro_test
 
 import (
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -31,16 +32,41 @@ func workloads(t testing.TB) []workload {
 		payload, id, key := []byte(text), []byte(eventID), []byte("r-0000073")
 		return workload{name, len(text), func(dst []byte) ([]byte, error) { return c.Encode(dst, payload, id, key) }}
 	}
-	order := parse(t, record("Order", field("lines", `{"type":"array","items":`+record("Line",
-		field("sku", `"string"`), field("quantity", `"int"`), field("price", decimal(30, 2)), field("weight", `["null","double"]`),
-		field("paid", "["+record("Cash")+","+record("Card", field("last4", `"string"`))+"]"), field("labels", `{"type":"map","values":"string"}`))+`}`)))
-	lines := []byte(`{"lines":[` + strings.Repeat(lineItem+",", 15) + lineItem + `]}`)
+	plain := func(name, schema, text string) workload {
+		s, payload := parse(t, schema), []byte(text)
+		return workload{name, len(text), func(dst []byte) ([]byte, error) { return s.Encode(dst, payload) }}
+	}
+	list := func(name, items, item string, count int) workload {
+		return plain(name, `{"type":"array","items":`+items+`}`, "["+strings.Repeat(item+",", count-1)+item+"]")
+	}
+	text := func(name, part string, count int) workload {
+		return row(name, strings.Replace(booking, "a-12", strings.Repeat(part, count), 1))
+	}
+	var fields, values []string
+	for i := range 40 {
+		fields = append(fields, field(fmt.Sprint("reading", i*7%40), `["null","long"]`))
+		values = append(values, fmt.Sprintf(`"reading%d": %d`, i, i*i*i*997))
+	}
+	unordered := "{" + strings.Join(values, ", ") + "}"
 	return []workload{
 		row("booking", booking),
 		row("jsonb", asJSONB),
-		row("100KB", strings.Replace(booking, "a-12", strings.Repeat("a room to let ", 7200), 1)),
-		row("100KB-escaped", strings.Replace(booking, "a-12", strings.Repeat(`una línea de texto con \"comillas\"\n`, 2700), 1)),
-		{"nested-2KB", len(lines), func(dst []byte) ([]byte, error) { return order.Encode(dst, lines) }},
+		text("2KB", "0123456789abcdef", 128),
+		text("100KB", "a room to let ", 7200),
+		text("100KB-escaped", `una línea de texto con \"comillas\"\n`, 2700),
+		text("2KB-Japanese", "会議室を予約しました。", 64),
+		text("2KB-Japanese-escaped", `\u4f1a\u8b70\u5ba4\u3092\u4e88\u7d04`, 60),
+		list("order-lines", record("Line", field("sku", `"string"`), field("quantity", `"int"`), field("price", decimal(12, 2)),
+			field("state", `{"type":"enum","name":"State","symbols":["NEW","PACKED"]}`)), `{"sku":"s-1234","quantity":3,"price":"123.95","state":"PACKED"}`, 8),
+		list("nested-2KB", record("Line", field("sku", `"string"`), field("quantity", `"int"`), field("price", decimal(30, 2)),
+			field("weight", `["null","double"]`), field("paid", "["+record("Cash")+","+record("Card", field("last4", `"string"`))+"]"),
+			field("labels", `{"type":"map","values":"string"}`)), lineItem, 16),
+		list("coordinates", `"double"`, "-33.04723812345678", 100),
+		list("floats", `"float"`, "0.021484375", 100),
+		list("uuids", logical("string", "uuid"), `"`+eventID+`"`, 50),
+		list("attachments", `"bytes"`, `"`+strings.Repeat("AAH/", 256)+`"`, 2),
+		plain("unordered-record", record("Readings", fields...), unordered),
+		plain("unordered-map", `{"type":"map","values":"long"}`, unordered),
 	}
 }
 
