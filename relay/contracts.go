@@ -75,12 +75,12 @@ func (c *Contracts) register(ctx context.Context, set *registered) error {
 	if breaking := evolve.Only(evolve.Versions(set.All()), evolve.Breaking); len(breaking) > 0 {
 		return stopf("%s", breaking[0])
 	}
+	topics, err := c.config.Registry.Topics(ctx, set.All()...)
+	if err != nil {
+		return stopIfRefused(err)
+	}
 	for _, each := range set.All() {
-		topics, err := c.config.Registry.Topics(ctx, each)
-		if err != nil {
-			return stopIfRefused(err)
-		}
-		for _, topic := range topics {
+		for _, topic := range topics[each] {
 			if _, err := c.schemaID(ctx, set, subject{each, topic}); err != nil {
 				return err
 			}

@@ -80,12 +80,13 @@ func (c *schemasRegisterCmd) plan(ctx context.Context, client *subjects.Client, 
 			return nil, cli.Usagef("--aggregate-type: %w", err)
 		}
 	}
+	known, err := client.Topics(ctx, set.All()...)
+	if err != nil {
+		return nil, err
+	}
 	var results []*schemasRegistered
 	for _, one := range set.All() {
-		topics, err := client.Topics(ctx, one)
-		if err != nil {
-			return nil, err
-		}
+		topics := known[one]
 		if aggregate := c.AggregateType[one.Type]; aggregate != "" && !slices.Contains(topics, one.TopicFor(aggregate)) {
 			topics = append(topics, one.TopicFor(aggregate))
 		}

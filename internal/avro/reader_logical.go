@@ -1,11 +1,12 @@
 package avro
 
 import (
-	"fmt"
 	"math"
 	"math/big"
 	"strconv"
 	"time"
+
+	"github.com/google/uuid"
 )
 
 // instant reads a date or a timestamp, in UTC.
@@ -93,5 +94,5 @@ func (r *reader) uuid(s *Schema) string {
 	if r.err != nil {
 		return ""
 	}
-	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+	return uuid.UUID(id).String()
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -55,10 +54,10 @@ type keySubjects struct {
 func (k *keySubjects) framing(ctx context.Context, topic string, key *column) (*framing, error) {
 	subject, own := topic+"-key", sr.Schema{Schema: keySchema(key)}
 	found, err := k.api.LookupSchema(ctx, subject, own)
-	if isAbsent(err) { // another release of the converter may have spelled it otherwise
+	if subjects.Absent(err) { // another release of the converter may have spelled it otherwise
 		found, err = k.api.SchemaByVersion(ctx, subject, -1)
 	}
-	if isAbsent(err) {
+	if subjects.Absent(err) {
 		if !k.register {
 			return nil, relay.Stop(fmt.Errorf("the registry has no subject %s, and registering is off; register %s", subject, own.Schema))
 		}
@@ -78,12 +77,6 @@ func (k *keySubjects) framing(ctx context.Context, topic string, key *column) (*
 		}
 	}
 	return nil, relay.Stop(fmt.Errorf("subject %s does not hold an Avro string, so Postern's keys would not be Debezium's", subject))
-}
-
-// isAbsent is false for a bare 404, which comes from a wrong address.
-func isAbsent(err error) bool {
-	answer, ok := errors.AsType[*sr.ResponseError](err)
-	return ok && answer.ErrorCode/100 == http.StatusNotFound
 }
 
 // keySchema is the schema that Confluent's converter derives from a string column. A member of a logical message has none.

@@ -37,8 +37,11 @@ func (e *exam) findings(name string, breaks []evolve.Finding) {
 }
 
 func (e *exam) registry(ctx context.Context) {
-	err := e.sources.Within(ctx, func(ctx context.Context) error {
-		_, err := e.sources.Registry.Names(ctx)
+	var topics map[*contract.Contract][]string
+	err := e.sources.Within(ctx, func(ctx context.Context) (err error) {
+		if _, err = e.sources.Registry.Names(ctx); err == nil {
+			topics, err = e.sources.Registry.Topics(ctx, e.contracts...)
+		}
 		return err
 	})
 	if !e.succeed("connection", err, "check --registry and its credentials, and that it runs") {
@@ -47,11 +50,12 @@ func (e *exam) registry(ctx context.Context) {
 	for _, c := range e.contracts {
 		name := fmt.Sprintf("%s version %d", c.Type, c.Version)
 		e.step(ctx, name, func(ctx context.Context) error {
-			topics, err := e.sources.Registry.Topics(ctx, c)
-			for i := 0; err == nil && i < len(topics); i++ {
-				err = e.subject(ctx, name, c, topics[i])
+			for _, topic := range topics[c] {
+				if err := e.subject(ctx, name, c, topic); err != nil {
+					return err
+				}
 			}
-			return err
+			return nil
 		})
 	}
 }

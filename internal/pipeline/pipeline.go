@@ -167,8 +167,9 @@ func (s *Sources) readRegistry(ctx context.Context, snap *Snapshot, contracts []
 		if i := len(snap.Deprecated); c.Topic != "" {
 			d.Topics = []string{c.Topic}
 		} else { // its rows choose their topics, which only the registry remembers
-			unplaced = append(unplaced, func(ctx context.Context) (err error) {
-				snap.Deprecated[i].Topics, err = s.Registry.Topics(ctx, c)
+			unplaced = append(unplaced, func(ctx context.Context) error {
+				topics, err := s.Registry.Topics(ctx, c)
+				snap.Deprecated[i].Topics = topics[c]
 				return err
 			})
 		}

@@ -36,13 +36,13 @@ func (c *Client) names(ctx context.Context, prefix string) ([]string, error) {
 // Versions returns a subject's live versions, oldest first, and none if there is no such subject.
 func (c *Client) Versions(ctx context.Context, subject string) ([]Version, error) {
 	numbers, err := c.api.SubjectVersions(ctx, subject)
-	if err != nil && !absent(err) {
+	if err != nil && !Absent(err) {
 		return nil, outage(fmt.Sprintf("list the versions of subject %q", subject), err)
 	}
 	slices.Sort(numbers)
 	versions, err := each(ctx, numbers, func(ctx context.Context, number int) (Version, error) {
 		version, err := c.api.SchemaByVersion(ctx, subject, number)
-		if err != nil && !absent(err) {
+		if err != nil && !Absent(err) {
 			return version, outage(fmt.Sprintf("read version %d of subject %q", number, subject), err)
 		}
 		return version, nil
@@ -106,7 +106,7 @@ func (c *Client) ownLevel(ctx context.Context, subject string) (string, error) {
 	if subject != "" {
 		path += "/" + url.PathEscape(subject)
 	}
-	if err := c.api.Do(ctx, http.MethodGet, path, nil, &config); err != nil && !absent(err) {
+	if err := c.api.Do(ctx, http.MethodGet, path, nil, &config); err != nil && !Absent(err) {
 		return "", err
 	}
 	return config.Level, nil

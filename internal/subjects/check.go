@@ -60,8 +60,16 @@ func (c *Client) Check(ctx context.Context, contracts []*contract.Contract) ([]e
 			known[name] = append(known[name], topic)
 		}
 	}
+	seen, err := survey(ctx, from, contracts)
+	if err != nil {
+		return nil, err
+	}
 	results, err := each(ctx, contracts, func(ctx context.Context, of *contract.Contract) (checked, error) {
-		return checkOne(ctx, from, of, known[of.Schema.FullName()])
+		topics := seen.topics(of, exactly(of))
+		if len(topics) == 0 {
+			topics = seen.topics(of, recordOf(of))
+		}
+		return checkOne(ctx, from, of, topics, known[of.Schema.FullName()])
 	})
 	if err != nil {
 		return nil, err
@@ -91,15 +99,8 @@ type checked struct {
 	subjects map[string]string // by topic
 }
 
-// checkOne is given the topics on which the registry has a record of the contract's full name.
-func checkOne(ctx context.Context, from source, of *contract.Contract, known []string) (checked, error) {
-	topics, err := topicsOf(ctx, from, of, exactly(of))
-	if err == nil && len(topics) == 0 {
-		topics, err = topicsOf(ctx, from, of, recordOf(of))
-	}
-	if err != nil {
-		return checked{}, err
-	}
+// checkOne judges a contract on its topics. known are those on which the registry has a record of its full name.
+func checkOne(ctx context.Context, from source, of *contract.Contract, topics, known []string) (checked, error) {
 	result, registered := checked{subjects: map[string]string{}}, false
 	for _, topic := range topics {
 		h, v, err := judge(ctx, from, of, topic)

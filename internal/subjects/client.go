@@ -76,8 +76,8 @@ func answer(err error) *sr.ResponseError {
 	return &sr.ResponseError{}
 }
 
-// absent reports that the registry lacks a thing. A bare 404 is not that: it comes from a proxy or a wrong base path.
-func absent(err error) bool { return answer(err).ErrorCode/100 == http.StatusNotFound }
+// Absent reports that the registry lacks a thing. A bare 404 is not that: it comes from a proxy or a wrong base path.
+func Absent(err error) bool { return answer(err).ErrorCode/100 == http.StatusNotFound }
 
 // outage words an error of any request, since sr's own errors leave out the status.
 func outage(doing string, err error) error {
@@ -88,7 +88,7 @@ func outage(doing string, err error) error {
 	case http.StatusUnauthorized, http.StatusForbidden:
 		hint = "; check the registry credentials and their rights"
 	case http.StatusNotFound:
-		if !absent(err) {
+		if !Absent(err) {
 			hint = "; check the registry's URL (Apicurio's ends in /apis/ccompat/v7)"
 		}
 	}

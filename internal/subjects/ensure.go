@@ -62,7 +62,7 @@ func (c *Client) add(ctx context.Context, h history, topic string) (Registration
 	// The level goes first, so that the subject never exists without it. Some registries need the subject first.
 	var early error
 	if len(h.versions) == 0 {
-		if early = c.setFirstLevel(ctx, h.subject); early != nil && !absent(early) {
+		if early = c.setFirstLevel(ctx, h.subject); early != nil && !Absent(early) {
 			return Registration{}, h.levelError(early)
 		}
 	}

@@ -35,7 +35,7 @@ func contractLife(t *testing.T, f *fixture) {
 	f.wantRefusal(grown(t), "t", false, "registering is switched off")
 	second := f.register(grown(t), "t")
 	for id, c := range map[int]*contract.Contract{first.ID: edited(t), second.ID: grown(t)} {
-		if stored, err := f.Writer(t.Context(), id); err != nil || stored.Text() != c.Text {
+		if stored, err := f.byID(id); err != nil || stored.Text() != c.Text {
 			t.Errorf("schema %d is not the contract, with its settings left out: %v", id, err)
 		}
 	}
@@ -66,7 +66,7 @@ func contractLife(t *testing.T, f *fixture) {
 	if versions := catalogue[first.Subject]; len(catalogue) != 4 || len(versions) != 2 || versions[1].ID != second.ID {
 		t.Errorf("catalogue: %+v", catalogue)
 	}
-	if _, err := f.Writer(t.Context(), 9999); !errors.Is(err, subjects.ErrUnknownSchema) {
+	if _, err := f.byID(9999); !errors.Is(err, subjects.ErrUnknownSchema) {
 		t.Errorf("an unknown id: %v", err)
 	}
 }
@@ -170,7 +170,7 @@ func TestOutagesAreNotRefusals(t *testing.T) {
 			_, err := f.Ensure(t.Context(), grown(t), "t", true)
 			errs := []error{err}
 			if method == "GET" {
-				_, err := f.Writer(t.Context(), id)
+				_, err := f.byID(id)
 				errs = append(errs, err)
 			}
 			for _, err := range errs {
@@ -229,9 +229,6 @@ func TestCheck(t *testing.T) {
 	f.register(grown(t), "t")
 	topicless := []string{"Placed", "Paid", `"topic":"t"`, ""}
 	f.register(edited(t, topicless...), "outbox.event.order")
-	if topics, err := f.Topics(t.Context(), edited(t, topicless...)); err != nil || !slices.Equal(topics, []string{"outbox.event.order"}) {
-		t.Errorf("topics: %v, %v", topics, err)
-	}
 	for want, c := range map[string]*contract.Contract{
 		"":                         grown(t),
 		"warning contract-behind":  edited(t),
@@ -246,6 +243,30 @@ func TestCheck(t *testing.T) {
 		if got := rules(findings); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestTopicsOfManyContractsTakeOneReading(t *testing.T) {
+	f := newFixture(t, plain)
+	topicless := func(name string) *contract.Contract { return edited(t, "Placed", name, `"topic":"t"`, "") }
+	paid, sent, unknown, placed := topicless("Paid"), topicless("Sent"), topicless("Lost"), edited(t)
+	f.register(paid, "outbox.event.order")
+	f.register(paid, "outbox.event.refund")
+	f.put("outbox.event.parcel-value", sent.Text)
+	f.put("outbox.event.other-store.Paid", `"int"`)
+	read := func(contracts ...*contract.Contract) (map[*contract.Contract][]string, int) {
+		f.become(plain)
+		topics, err := f.Topics(t.Context(), contracts...)
+		rig.Check(t, err)
+		return topics, len(f.become(plain))
+	}
+	topics, many := read(paid, sent, unknown, placed)
+	if got := fmt.Sprint(topics[paid], topics[sent], topics[unknown], topics[placed]); got != "[outbox.event.order outbox.event.refund] [outbox.event.parcel] [] [t]" {
+		t.Errorf("got %s", got)
+	}
+	_, one := read(paid)
+	if _, none := read(placed); many != one || none != 0 {
+		t.Errorf("%d requests for four contracts, %d for one, and %d for one with a topic", many, one, none)
 	}
 }
 

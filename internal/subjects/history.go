@@ -89,8 +89,10 @@ func recordOf(c *contract.Contract) func(fullName string) bool {
 	if c.Type != c.Schema.Name {
 		return exactly(c)
 	}
-	return func(fullName string) bool { return fullName[strings.LastIndexByte(fullName, '.')+1:] == c.Type }
+	return func(fullName string) bool { return shortName(fullName) == c.Type }
 }
+
+func shortName(fullName string) string { return fullName[strings.LastIndexByte(fullName, '.')+1:] }
 
 // splitSubject undoes <topic>-<full name>. An Avro name has no hyphen.
 func splitSubject(subject string) (topic, name string) {
@@ -160,38 +162,4 @@ func (h history) moved(ctx context.Context, from source, topic string) ([]evolve
 		}
 	}
 	return nil, err
-}
-
-// Topics returns a contract's topic, or for one that names none, the topics on which the registry knows it.
-func (c *Client) Topics(ctx context.Context, of *contract.Contract) ([]string, error) {
-	return topicsOf(ctx, c, of, exactly(of))
-}
-
-func topicsOf(ctx context.Context, from source, of *contract.Contract, matches func(fullName string) bool) ([]string, error) {
-	if of.Topic != "" {
-		return []string{of.Topic}, nil
-	}
-	if of.Strategy == contract.RecordStrategy { // its subject is the same on any topic
-		return []string{contract.DefaultTopicPrefix + "*"}, nil
-	}
-	subjects, err := from.names(ctx, contract.DefaultTopicPrefix)
-	if err != nil {
-		return nil, err
-	}
-	var topics []string
-	for _, subject := range subjects {
-		topic, name := splitSubject(subject)
-		holds := matches(name)
-		if subject == topic+valueSuffix {
-			h, err := historyOf(ctx, from, of, subject)
-			if err != nil && !isRefusal(err) {
-				return nil, err
-			}
-			holds = h.holds(matches)
-		}
-		if holds && !slices.Contains(topics, topic) {
-			topics = append(topics, topic)
-		}
-	}
-	return topics, nil
 }

@@ -81,7 +81,7 @@ func TestReferencesAndDeletes(t *testing.T) {
 		rig.Check(t, err)
 	}
 	for i, size := range []int{4, 8} {
-		schema, err := f.Writer(t.Context(), ids[i])
+		schema, err := f.byID(ids[i])
 		rig.Check(t, err)
 		if got := schema.Branches[0].Fields[0].Type.Size; got != size {
 			t.Errorf("size %d, want %d", got, size)
@@ -91,17 +91,26 @@ func TestReferencesAndDeletes(t *testing.T) {
 
 func TestUnknownAndForeignSchemas(t *testing.T) {
 	f := newFixture(t, plain)
-	if _, err := f.Writer(t.Context(), 1); !errors.Is(err, subjects.ErrUnknownSchema) {
+	if _, err := f.byID(1); !errors.Is(err, subjects.ErrUnknownSchema) {
 		t.Errorf("got %v", err)
 	}
-	if _, err := f.Writer(t.Context(), f.put("late", `"int"`)); err != nil {
+	if _, err := f.byID(f.put("late", `"int"`)); err != nil {
 		t.Errorf("an id that has arrived since: %v", err)
 	}
 	for i, body := range []string{`{"schemaType":"PROTOBUF","schema":"syntax"}`, `{"schema":"{"}`} {
 		f.become(func(*http.Request, func(*http.Request) reply) reply { return reply{200, body} })
-		if _, err := f.Writer(t.Context(), 2+i); !errors.As(err, new(*subjects.RefusedError)) {
+		if _, err := f.byID(2+i); !errors.As(err, new(*subjects.RefusedError)) {
 			t.Errorf("%s: %v", body, err)
 		}
+	}
+}
+
+func TestImpossibleIDsAreRefusedAndNotKept(t *testing.T) {
+	f := newFixture(t, plain)
+	_, first := f.byID(1 << 31)
+	_, second := f.byID(1 << 31)
+	if !errors.As(first, new(*subjects.RefusedError)) || errors.Is(second, first) || len(f.become(plain)) > 0 {
+		t.Errorf("want two refusals of their own and no request, got %v and %v", first, second)
 	}
 }
 

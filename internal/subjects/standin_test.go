@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"github.com/postern/postern/internal/avro"
 	"github.com/postern/postern/internal/contract"
 	"github.com/postern/postern/internal/registrytest"
 	"github.com/postern/postern/internal/rig"
@@ -147,6 +148,10 @@ func (f *fixture) put(subject, schema string, references ...sr.SchemaReference) 
 	id, err := f.admin.RegisterSchema(f.t.Context(), subject, sr.Schema{Schema: schema, References: references}, -1, -1)
 	rig.Check(f.t, err)
 	return id
+}
+
+func (f *fixture) byID(id int) (*avro.Schema, error) {
+	return f.Lookup(f.t.Context(), subjects.Ref{ID: id})
 }
 
 func (f *fixture) setLevel(subject string, level sr.CompatibilityLevel) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/google/uuid"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -25,15 +26,15 @@ var ErrFraming = errors.New("not in Confluent's wire format")
 // Ref names a record's schema, by id or else by GUID.
 type Ref struct {
 	ID   int
-	GUID [guidBytes]byte
+	GUID uuid.UUID
 }
 
-func (r Ref) byGUID() bool { return r.GUID != [guidBytes]byte{} }
+func (r Ref) byGUID() bool { return r.GUID != uuid.Nil }
 
 // String gives the id in digits, or the GUID in its usual form.
 func (r Ref) String() string {
-	if g := r.GUID; r.byGUID() {
-		return fmt.Sprintf("%x-%x-%x-%x-%x", g[:4], g[4:6], g[6:8], g[8:10], g[10:])
+	if r.byGUID() {
+		return r.GUID.String()
 	}
 	return fmt.Sprint(r.ID)
 }
@@ -60,7 +61,7 @@ func cutRef(data []byte, what string) (Ref, []byte, error) {
 	case len(data) > idBytes && data[0] == magicID:
 		return Ref{ID: int(binary.BigEndian.Uint32(data[1:]))}, data[1+idBytes:], nil
 	case len(data) > guidBytes && data[0] == magicGUID:
-		return Ref{GUID: [guidBytes]byte(data[1:])}, data[1+guidBytes:], nil
+		return Ref{GUID: uuid.UUID(data[1:])}, data[1+guidBytes:], nil
 	default:
 		return Ref{}, nil, fmt.Errorf("%w: %s must begin with byte 0 and a schema id, or byte 1 and a GUID", ErrFraming, what)
 	}

@@ -38,14 +38,13 @@ func (c *Client) Open(ctx context.Context, value []byte, headers []kgo.RecordHea
 	return schema, body, nil
 }
 
-// Writer returns the schema with an id, as [Client.Lookup] does.
-func (c *Client) Writer(ctx context.Context, id int) (*avro.Schema, error) {
-	return c.Lookup(ctx, Ref{ID: id})
-}
-
 // Lookup returns a schema with its references resolved, the same pointer each time. An unknown id is not remembered,
 // because a replica may just be late.
 func (c *Client) Lookup(ctx context.Context, ref Ref) (*avro.Schema, error) {
+	// Java registries answer this with a bare 404. It is not remembered, since any bytes can claim such an id.
+	if ref.ID > math.MaxInt32 {
+		return nil, &RefusedError{Schema: "schema " + ref.String(), Reason: "no registry gives out such an id, so the record is not what it seems"}
+	}
 	known, ok := c.writers.Load(ref)
 	if !ok {
 		schema, err := c.fetch(ctx, ref)
@@ -60,9 +59,6 @@ func (c *Client) Lookup(ctx context.Context, ref Ref) (*avro.Schema, error) {
 
 func (c *Client) fetch(ctx context.Context, ref Ref) (*avro.Schema, error) {
 	name := "schema " + ref.String()
-	if ref.ID > math.MaxInt32 { // Java registries answer this with a bare 404
-		return nil, &RefusedError{Schema: name, Reason: "no registry gives out such an id, so the record is not what it seems"}
-	}
 	var stored sr.SubjectSchema
 	var err error
 	if ref.byGUID() {
@@ -71,7 +67,7 @@ func (c *Client) fetch(ctx context.Context, ref Ref) (*avro.Schema, error) {
 		stored.Schema, err = c.api.SchemaByID(ctx, ref.ID)
 	}
 	switch {
-	case absent(err):
+	case Absent(err):
 		return nil, fmt.Errorf("%s: %w; check that this is the registry that the producer uses", name, ErrUnknownSchema)
 	case err != nil:
 		return nil, outage("read "+name, err)
@@ -91,7 +87,7 @@ func (c *Client) parse(ctx context.Context, name string, stored sr.Schema) (*avr
 	if stored.Schema == "" {
 		return nil, fmt.Errorf("schema registry: read %s: the answer holds no schema; check the registry's URL", name)
 	}
-	var texts []string // each after those that it needs
+	var texts []string
 	seen := map[sr.SubjectVersion]bool{}
 	var gather func([]sr.SchemaReference) error
 	gather = func(references []sr.SchemaReference) error {
@@ -105,7 +101,7 @@ func (c *Client) parse(ctx context.Context, name string, stored sr.Schema) (*avr
 			}
 			// A soft delete leaves the records that need the version.
 			needed, err := c.api.SchemaByVersion(sr.WithParams(ctx, sr.ShowDeleted), key.Subject, key.Version)
-			if absent(err) {
+			if Absent(err) {
 				return fmt.Errorf("%s refers to version %d of subject %q: %w", name, key.Version, key.Subject, ErrUnknownSchema)
 			} else if err != nil {
 				return outage("read a reference of "+name, err)
