@@ -2,6 +2,7 @@
 package gen
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"go/format"
@@ -27,7 +28,7 @@ type generator struct {
 	pending  []func()          // declarations that others have asked for
 	usesTime bool
 	version  int // of the contract being written
-	out      strings.Builder
+	out      bytes.Buffer
 }
 
 // Source returns one formatted Go file with every contract's event and the types that it uses.
@@ -51,19 +52,27 @@ func Source(set *contract.Set, pkg string) ([]byte, error) {
 		events[i] = g.names.claim(name, exported(c.Schema.Namespace)+name)
 		g.declared[c.Text] = events[i]
 	}
+	var declarations []byte
 	for i, c := range contracts {
 		g.version = c.Version
 		g.event(c, events[i])
 		for ; len(g.pending) > 0; g.pending = g.pending[1:] {
 			g.pending[0]()
 		}
+		// The formatter holds a tree of all its input, so it gets one contract at a time.
+		formatted, err := format.Source(g.out.Bytes())
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", c.File, err)
+		}
+		declarations = append(declarations, formatted...)
+		g.out.Reset()
 	}
 
 	imports := strconv.Quote(schemasPath)
 	if g.usesTime {
-		imports = "\"time\"\n\n" + imports
+		imports = "\"time\"\n\n\t" + imports
 	}
-	return format.Source(fmt.Appendf(nil, "%s\npackage %s\n\nimport (\n%s\n)\n%s", header, pkg, imports, g.out.String()))
+	return fmt.Appendf(nil, "%s\npackage %s\n\nimport (\n\t%s\n)\n%s", header, pkg, imports, declarations), nil
 }
 
 func (g *generator) printf(format string, args ...any) { fmt.Fprintf(&g.out, format, args...) }

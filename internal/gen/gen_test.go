@@ -1,7 +1,9 @@
 package gen_test
 
 import (
+	"bytes"
 	"fmt"
+	"go/format"
 	"os"
 	"path/filepath"
 	"strings"
@@ -28,6 +30,9 @@ func wantInSource(t *testing.T, set *contract.Set, parts ...string) string {
 	t.Helper()
 	source, err := gen.Source(set, "events")
 	rig.Check(t, err)
+	if formatted, err := format.Source(source); err != nil || !bytes.Equal(formatted, source) {
+		t.Errorf("gofmt would change it: %v\n%s", err, source)
+	}
 	for _, part := range parts {
 		if !strings.Contains(strings.Join(strings.Fields(string(source)), " "), part) {
 			t.Errorf("no %q in:\n%s", part, source)

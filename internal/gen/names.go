@@ -33,20 +33,21 @@ func exported(name string) string {
 	return out.String()
 }
 
-// scope hands out names that differ.
-type scope map[string]bool
+// scope hands out names that differ. It holds those that are taken, each with the last number that was tried after it.
+type scope map[string]int
 
 // claim takes the first free choice, or else the first choice with a number.
 func (s scope) claim(choices ...string) string {
 	for _, name := range choices {
-		if !s[name] {
-			s[name] = true
+		if s[name] == 0 {
+			s[name] = 1
 			return name
 		}
 	}
-	for n := 2; ; n++ {
-		if name := choices[0] + strconv.Itoa(n); !s[name] {
-			s[name] = true
+	for first := choices[0]; ; {
+		s[first]++
+		if name := first + strconv.Itoa(s[first]); s[name] == 0 {
+			s[name] = 1
 			return name
 		}
 	}

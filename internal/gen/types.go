@@ -72,7 +72,7 @@ func (g *generator) named(s *avro.Schema) string {
 
 func (g *generator) record(s *avro.Schema, name, doc string) {
 	g.printf("\n%stype %s struct {\n", doc, name)
-	fields := scope{"PosternContract": true}
+	fields := scope{"PosternContract": 1}
 	var defaults strings.Builder
 	for _, f := range s.Fields {
 		field := fields.claim(exported(f.Name))
