@@ -21,10 +21,25 @@ func (p *parser) compileDefault(f *Field) error {
 		if p.defaultSteps > maxDefaultSteps {
 			return value.errorf("the default of field %s is too large", f.Name)
 		}
-		return value.errorf("the default of field %s is not a valid %s, as Avro writes defaults", f.Name, f.Type.Label())
+		return value.errorf("the default of field %s is not a valid %s: %s", f.Name, f.Type.Label(), defaultAdvice(f.Type, value))
 	}
 	f.fallback = w.Buffer()
 	return nil
+}
+
+// defaultAdvice says how Avro writes a default, which is not always how a payload has the value.
+func defaultAdvice(s *Schema, given *node) string {
+	switch {
+	case given.is(tokenNull):
+		return `for null, make the type a union that starts with "null"`
+	case s.Logical == Decimal && s.Kind == Bytes:
+		return `a decimal's default is its bytes, so write zero as "\u0000", or make the field nullable`
+	case s.Kind == Bytes || s.Kind == Fixed:
+		return `write a string with one character, "\u0000" to "\u00ff", for each byte`
+	case s.Logical != "" && s.Kind != String:
+		return "write the number that Avro stores for a " + s.Logical + ", or make the field nullable"
+	}
+	return "expected " + s.expects()
 }
 
 // writeDefault follows Avro's own JSON for defaults, which ignores logical types, writes bytes as

@@ -3,6 +3,7 @@ package avro
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -45,6 +46,8 @@ func NewDocument(name string, text []byte) (*Document, error) {
 		err = fmt.Errorf(`%w: JSON has no comments, use "doc"`, err)
 	case rest[0] == '}' || rest[0] == ']':
 		err = fmt.Errorf("%w: look for a comma or a bracket too many", err)
+	case (rest[0] == '{' || rest[0] == '"') && errors.Is(err, errSyntax):
+		err = fmt.Errorf("%w: look for a missing comma or colon", err)
 	default:
 		line, _, _ := bytes.Cut(rest, []byte("\n"))
 		err = fmt.Errorf("%w, before %s", err, quote(string(line)))

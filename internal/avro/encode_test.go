@@ -184,6 +184,23 @@ var textCases = cases{
 
 func TestTextIsExactOrRefused(t *testing.T) { textCases.run(t) }
 
+// Long text is scanned in blocks, so each kind of byte is tried at each place in one.
+func TestLongTextIsCheckedAtEveryByte(t *testing.T) {
+	s := parse(t, `"string"`)
+	for at := range 200 {
+		around := func(part string) string { return strings.Repeat("a", at) + part + strings.Repeat("b", 200-at) }
+		for written, meant := range map[string]string{`\n`: "\n", "ñ": "ñ", `\u00F1\"`: `ñ"`} {
+			if got := encode(t, s, `"`+around(written)+`"`); string(got[2:]) != around(meant) {
+				t.Fatalf("%s at %d: got %q", written, at, got)
+			}
+		}
+		for written, refusal := range map[string]string{"\x1f": "control", "\xff": "UTF-8", `"`: "more text"} {
+			_, err := s.Encode(nil, []byte(`"`+around(written)+`"`))
+			wantRefusal(t, err, refusal)
+		}
+	}
+}
+
 var containerCases = cases{
 	record("R", `{"name":"note","type":["string","null"],"default":"none"}`, field("id", `"int"`), `{"name":"raw","type":"bytes","default":"ÿ"}`): {
 		`{"id":1}`: `{"note":"none","id":1,"raw":"/w=="}`, ` { "raw" : "", "\u0069d": 1, "note": null } `: `{"note":null,"id":1,"raw":""}`,

@@ -56,6 +56,9 @@ func keyStep(key string) string { return "[" + quote(key) + "]" }
 // quote makes a writer's key safe for a log: short, and with no control characters.
 func quote(key string) string { return strconv.Quote(clip(key, 48)) }
 
+// quoteName leaves room for a full name.
+func quoteName(name string) string { return strconv.Quote(clip(name, 200)) }
+
 // nameStep is a key that should have been a field's name, quoted only if it could not be one.
 func nameStep(key string) string {
 	if quoted := quote(key); key == "" || len(quoted) != len(key)+2 || strings.ContainsAny(key, ". []") {

@@ -3,11 +3,8 @@ package avro
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"unicode"
 )
 
 // Parse parses and validates a schema. It may use the named types that deps define, in any order.
@@ -32,6 +29,7 @@ func Parse(text string, deps ...string) (*Schema, error) {
 type Library struct {
 	// A type that has a document to itself is preferred to the copies inside other types.
 	topLevel, nested map[string][]definition
+	fullNames        map[string]string // one for each short name, to suggest it
 }
 
 type definition struct {
@@ -42,7 +40,7 @@ type definition struct {
 // Add makes a document's named types available to others.
 func (l *Library) Add(d *Document) {
 	if l.topLevel == nil {
-		l.topLevel, l.nested = map[string][]definition{}, map[string][]definition{}
+		l.topLevel, l.nested, l.fullNames = map[string][]definition{}, map[string][]definition{}, map[string]string{}
 	}
 	l.collect(d.root, "", l.topLevel)
 }
@@ -65,7 +63,9 @@ func (l *Library) collect(n *node, namespace string, into map[string][]definitio
 		if !slices.ContainsFunc(into[name], same) {
 			into[name] = append(into[name], definition{n, namespace})
 		}
-		namespace, _ = splitName(name)
+		var short string
+		namespace, short = splitName(name)
+		l.fullNames[short] = name
 	}
 	if fields := n.get("fields"); fields != nil {
 		for _, f := range fields.items {
@@ -95,11 +95,11 @@ func (l *Library) Parse(d *Document) (s *Schema, borrowed []string, err error) {
 	}
 	s.Walk(func(t *Schema) {
 		if t.compile(); err == nil {
-			err = t.validate()
+			err = p.validate(t)
 		}
 	})
 	if err != nil {
-		return nil, nil, d.invalid(err)
+		return nil, nil, err
 	}
 	s.Walk(func(t *Schema) {
 		for _, f := range t.Fields {
@@ -112,23 +112,6 @@ func (l *Library) Parse(d *Document) (s *Schema, borrowed []string, err error) {
 		return nil, nil, err
 	}
 	return s, p.borrowed, nil
-}
-
-// invalid rewords an error of hamba's, which repeats a bad name with any control characters in it.
-func (d *Document) invalid(err error) error {
-	message := strings.Map(func(r rune) rune {
-		if unicode.IsGraphic(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, clip(strings.TrimPrefix(err.Error(), "avro: "), 300))
-	if strings.HasPrefix(message, "invalid ") {
-		message += ": Avro's names have only ASCII letters, digits and _, and start with no digit"
-	}
-	if d.name != "" {
-		message = d.name + ": " + message
-	}
-	return errors.New(message)
 }
 
 // compile builds the tables that the encoder reads.

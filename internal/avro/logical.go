@@ -125,7 +125,7 @@ func (s *Schema) checkLogical(name string) error {
 		return fmt.Errorf("logical type %s needs the type %s, not %s", name, logical.kind, s.Kind)
 	case name != Decimal:
 	case precision < 1 || scale < 0 || scale > precision:
-		return reason(`a decimal needs a "precision" of at least 1, and a "scale" from 0 to that precision`)
+		return reason(`a decimal needs a "precision" of at least 1, and a "scale" from 0 to that precision, as whole numbers without quotes`)
 	case s.Kind == Fixed && float64(precision) > float64(8*s.Size-1)*math.Log10(2):
 		return fmt.Errorf("a fixed of size %d cannot hold a decimal of precision %d", s.Size, precision)
 	}

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
-	"strconv"
+	"strings"
 )
 
 const (
@@ -20,8 +20,8 @@ type parser struct {
 	library  *Library
 	root     *Document
 	named    map[string]*Schema
-	origins  map[*Schema]*node
-	copies   []*Schema // further definitions of names in named, from other documents
+	origins  map[*Schema]*node // of named types and unions
+	copies   []*Schema         // further definitions of names in named, from other documents
 	borrowed []string
 	depth    int
 
@@ -39,6 +39,7 @@ func (p *parser) parse(n *node, namespace string) (*Schema, error) {
 		return p.reference(n, namespace)
 	case n.kind == tokenArray:
 		s := &Schema{Kind: Union, form: formUnion}
+		p.origins[s] = n
 		for _, item := range n.items {
 			branch, err := p.parse(item, namespace)
 			if err != nil {
@@ -50,7 +51,7 @@ func (p *parser) parse(n *node, namespace string) (*Schema, error) {
 	case n.kind == tokenNull:
 		return nil, n.errorf(`write the null type in quotes: "null"`)
 	case !n.get("type").is(tokenString):
-		return nil, n.errorf(`a type is a name, a list of types, or an object whose "type" is a name`)
+		return nil, n.errorf(`a type is a name, a list of types, or an object whose "type" is a name such as "record"`)
 	}
 
 	name := n.str("type")
@@ -107,11 +108,22 @@ func (p *parser) reference(n *node, namespace string) (*Schema, error) {
 			return s, nil
 		}
 	}
-	if slices.Contains(kindNames, n.text) {
-		return nil, n.errorf(`the type %[1]s needs an object of its own: "type": {"type": %[1]q, ...}`, n.text)
+	return nil, p.unknownType(n, namespace)
+}
+
+func (p *parser) unknownType(n *node, namespace string) error {
+	_, short := splitName(n.text)
+	switch logical, known := logicalTypes[n.text]; {
+	case slices.Contains(kindNames, n.text):
+		return n.errorf(`the type %[1]s needs an object of its own: "type": {"type": %[1]q, ...}`, n.text)
+	case p.library.fullNames[short] != "":
+		return n.errorf("unknown type %s: a type of another namespace needs its full name, such as %s",
+			quoteName(n.text), quoteName(p.library.fullNames[short]))
+	case known:
+		return n.errorf(`%[1]s is a logical type, which goes on another: "type": {"type": %[2]q, "logicalType": %[1]q, ...}`, n.text, logical.kind)
 	}
-	return nil, n.errorf("unknown type %s: it is no Avro type, and nothing defines %s",
-		quote(n.text), strconv.Quote(clip(qualify(namespace, n.text), 200)))
+	return n.errorf(`unknown type %s: nothing defines %s, and Avro's own types are %s; times and decimals are a "logicalType" on one of them`,
+		quoteName(n.text), quoteName(qualify(namespace, n.text)), strings.Join(kindNames[:Union], ", "))
 }
 
 func definedName(n *node, namespace string) string {

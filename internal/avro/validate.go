@@ -1,44 +1,58 @@
 package avro
 
 import (
-	"fmt"
+	"strings"
 
 	hamba "github.com/hamba/avro/v2"
 )
 
+const nameRule = "Avro's names have only ASCII letters, digits and _, and start with no digit"
+
 // validate has hamba/avro's constructors check one type's names, symbols and branches. Its parser
-// would only call the same ones, at many times the cost.
-func (s *Schema) validate() (err error) {
+// would only call the same ones, at many times the cost. Its errors name no place and repeat
+// control characters, so they are worded here.
+func (p *parser) validate(s *Schema) error {
+	n := p.origins[s]
+	if s.Named() {
+		if _, err := standIn(s); err != nil {
+			return n.errorf("invalid name %s: between their dots, %s", quoteName(s.FullName()), nameRule)
+		}
+	}
+	for i, f := range s.Fields {
+		if _, err := hamba.NewField(f.Name, nil); err != nil {
+			return n.get("fields").items[i].errorf("invalid name %s: %s", quoteName(f.Name), nameRule)
+		}
+		if last := s.FieldIndex(f.Name); last != i {
+			return n.get("fields").items[last].errorf("duplicate field name %s", quoteName(f.Name))
+		}
+	}
 	switch s.Kind {
-	case Record:
-		if _, err = hamba.NewRecordSchema(s.Name, s.Namespace, nil); err != nil {
-			return err
-		}
-		for i, f := range s.Fields {
-			if _, err = hamba.NewField(f.Name, nil); err != nil {
-				return err
-			}
-			if s.FieldIndex(f.Name) != i {
-				return fmt.Errorf("duplicate field name %q", f.Name)
-			}
-		}
 	case Enum:
-		_, err = hamba.NewEnumSchema(s.Name, s.Namespace, s.Symbols)
-	case Fixed:
-		_, err = hamba.NewFixedSchema(s.Name, s.Namespace, s.Size, nil)
+		if _, err := hamba.NewEnumSchema(s.Name, s.Namespace, s.Symbols); err != nil { // it quotes the symbol
+			return n.errorf(`%s: "symbols" lists distinct names, and %s`, clip(strings.TrimPrefix(err.Error(), "avro: "), 200), nameRule)
+		}
 	case Union:
 		branches := make([]hamba.Schema, len(s.Branches))
 		for i, b := range s.Branches {
-			if branches[i] = unnamedBranches[b.Kind]; b.Named() { // of which only the name counts here
-				if branches[i], err = hamba.NewFixedSchema(b.Name, b.Namespace, 0, nil); err != nil {
-					return err
-				}
+			var err error
+			if branches[i], err = standIn(b); err != nil {
+				return nil //nolint:nilerr // the branch reports its own name
 			}
 		}
-		_, err = hamba.NewUnionSchema(branches)
+		if _, err := hamba.NewUnionSchema(branches); err != nil {
+			return n.errorf("a union holds no other union, and each type once, whatever its logical type or its items: wrap one in a record")
+		}
 	default:
 	}
-	return err
+	return nil
+}
+
+// standIn has all that a union knows of a branch: its name, or else its kind.
+func standIn(s *Schema) (hamba.Schema, error) {
+	if s.Named() {
+		return hamba.NewFixedSchema(s.Name, s.Namespace, 0, nil)
+	}
+	return unnamedBranches[s.Kind], nil
 }
 
 // unnamedBranches stand for the types that a union tells apart by their kind alone.

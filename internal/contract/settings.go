@@ -116,7 +116,7 @@ func pinnedField(schema *avro.Schema, setting, name string) (int, error) {
 	case name == "":
 		return -1, nil
 	case i < 0:
-		return 0, fmt.Errorf("%q names the field %q, which %s does not have", setting, name, schema.Name)
+		return 0, fmt.Errorf("%q names the field %q, which %s does not have at its top level; letter case counts", setting, name, schema.Name)
 	case !schema.Fields[i].Type.CanPin():
 		return 0, fmt.Errorf("%q names the field %q, which must be a string, uuid, enum, int or long, and not nullable", setting, name)
 	default:
