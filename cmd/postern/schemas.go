@@ -10,7 +10,7 @@ type schemasCmd struct {
 	Diff     schemasDiffCmd     `cmd:"" help:"Show the changes between two versions, field by field."`
 	Gen      schemasGenCmd      `cmd:"" help:"Write Go events from contracts."`
 	Register schemasRegisterCmd `cmd:"" help:"Check contracts against a registry, then register them."`
-	Asyncapi schemasAsyncAPICmd `cmd:"" help:"Write an AsyncAPI 3 document of the contracts."`
+	Asyncapi schemasAsyncAPICmd `cmd:"" help:"Write an AsyncAPI 3 document of the contracts to standard output."`
 }
 
 func schemasClient(flags connect.Registry) (*subjects.Client, error) {

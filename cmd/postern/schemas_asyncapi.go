@@ -10,7 +10,7 @@ import (
 
 type schemasAsyncAPICmd struct {
 	Dir        string   `arg:"" help:"Folder of .avsc contracts."`
-	Title      string   `help:"The document's title. By default the folder's name."`
+	Title      string   `placeholder:"TEXT" help:"The document's title. By default the folder's name."`
 	APIVersion string   `name:"api-version" placeholder:"TEXT" help:"The document's version. By default a digest of the contracts."`
 	Brokers    []string `placeholder:"HOST:PORT" help:"Kafka brokers to list as servers."`
 	JSON       bool     `hidden:"" help:"The document is always JSON."`

@@ -34,7 +34,7 @@ func (b schemasBaseline) changes(ctx context.Context, against, dir string, set *
 	if info, err := os.Stat(against); err == nil && info.IsDir() {
 		files = os.DirFS(against)
 	} else if files, err = gitfs.Read(ctx, dir, against, ".avsc"); err != nil {
-		return nil, fmt.Errorf("%q is no folder or registry URL, and as a git ref: %w", against, err)
+		return nil, fmt.Errorf("%q is no folder or registry URL (http://...), and as a git ref: %w", against, err)
 	}
 	released, err := contract.LoadFS(files)
 	if errors.Is(err, contract.ErrEmpty) {

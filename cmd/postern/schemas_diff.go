@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing/fstest"
@@ -15,12 +16,22 @@ import (
 )
 
 type schemasDiffCmd struct {
-	Old       string          `arg:"" help:"An .avsc file or TYPE@VERSION; or, when <new> is a folder, a folder, git ref or registry URL."`
-	New       string          `arg:"" help:"An .avsc file, TYPE@VERSION, or a folder."`
-	Contracts string          `default:"." placeholder:"DIR" help:"Folder in which to find TYPE@VERSION."`
+	Old       string          `arg:"" help:"What was released: a folder, git ref or registry URL. Or one contract: an .avsc file or TYPE@VERSION."`
+	New       string          `arg:"" help:"The folder of contracts. Or one contract, if <old> is one."`
+	Contracts string          `default:"." placeholder:"DIR" help:"Folder in which to find TYPE@VERSION. By default the current one."`
 	Report    schemasReport   `embed:""`
 	Baseline  schemasBaseline `embed:""`
 }
+
+func (*schemasDiffCmd) Help() string {
+	return `Examples:
+
+    postern schemas diff origin/main contracts
+    postern schemas diff old.avsc new.avsc
+    postern schemas diff --contracts contracts Placed@1 Placed@2`
+}
+
+var schemasNamesOne = regexp.MustCompile(`(?i)\.avsc$|^[^@]+@\d+$`)
 
 func (c *schemasDiffCmd) Run(ctx context.Context, out cli.Output) error {
 	dir, changes, err := c.changes(ctx)
@@ -42,6 +53,10 @@ func (c *schemasDiffCmd) changes(ctx context.Context) (dir string, changes []evo
 		changes, err = c.Baseline.changes(ctx, c.Old, c.New, set)
 		return c.New, changes, err
 	}
+	if !schemasNamesOne.MatchString(c.Old) || !schemasNamesOne.MatchString(c.New) { // not repeated: a URL may hold a password
+		return "", nil, cli.Usagef("give two .avsc files; or two versions, as in Placed@1 Placed@2; " +
+			"or what was released (a folder, a git ref or a registry's URL) and then the folder of contracts")
+	}
 	dir, after, err := c.one(c.New)
 	if err != nil {
 		return "", nil, err
@@ -51,11 +66,7 @@ func (c *schemasDiffCmd) changes(ctx context.Context) (dir string, changes []evo
 		return "", nil, err
 	}
 	if before.Version != after.Version { // a new version's settings are meant to differ
-		changes = evolve.Diff(before.Schema, after.Schema)
-		for i := range changes {
-			changes[i].Fix = "" // the new version is the fix
-		}
-		return dir, evolve.InFile(after.File, changes), nil
+		return dir, evolve.InFile(after.File, evolve.DiffVersions(before.Schema, after.Schema)), nil
 	}
 	return dir, evolve.InFile(after.File, evolve.DiffContracts(before, after)), nil
 }
@@ -71,10 +82,7 @@ func (c *schemasDiffCmd) one(name string) (string, *contract.Contract, error) {
 		if found, ok := set.Find(typ, version); ok {
 			return c.Contracts, found, nil
 		}
-		return "", nil, fmt.Errorf("%s has no version %d of %s", c.Contracts, version, typ)
-	}
-	if !strings.EqualFold(filepath.Ext(name), ".avsc") {
-		return "", nil, cli.Usagef("%q is not an .avsc file or TYPE@VERSION; to compare whole sets, give a folder as the second argument", name)
+		return "", nil, fmt.Errorf("the folder %q has no version %d of the type %q: check the name, and give the folder with --contracts", c.Contracts, version, typ)
 	}
 	text, err := os.ReadFile(name)
 	if err != nil {

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"strings"
+
+	"github.com/postern/postern/internal/cli"
 	"github.com/postern/postern/internal/contract"
 	"github.com/postern/postern/internal/gen"
 )
@@ -13,6 +16,9 @@ type schemasGenCmd struct {
 }
 
 func (c *schemasGenCmd) Run() error {
+	if strings.HasSuffix(c.Out, ".go") {
+		return cli.Usagef("--out is a folder: the file in it is always %s", gen.FileName)
+	}
 	set, err := contract.Load(c.Dir)
 	if err != nil {
 		return err

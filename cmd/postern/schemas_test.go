@@ -162,12 +162,16 @@ func TestSchemasVersions(t *testing.T) {
 	dir := schemasWrite(t, t.TempDir(), "v1.avsc", schemasPlaced, "v2.avsc", second)
 	schemasRun(t, 0, "0 breaking changes", "check", dir, "--against", released)
 	moved := schemasRun(t, 0, "v2.avsc:5: breaking: currency: default changed", "diff", "Placed@1", "Placed@2", "--contracts", dir)
-	if strings.Contains(moved.Stdout, "Fix:") {
+	if strings.Contains(moved.Stdout, "Fix:") || strings.Contains(moved.Stdout, "namespace") {
 		t.Errorf("a new version is told to become one: %s", moved.Stdout)
 	}
 	schemasRun(t, 0, `"ok": false`, "diff", dir+"/v1.avsc", dir+"/v2.avsc", "--json")
 	schemasRun(t, 0, "safe: Placed version 2 is new", "diff", released, dir)
 	schemasRun(t, 1, "has no version 3", "diff", "Placed@1", "Placed@3", "--contracts", dir)
+	if swapped := schemasRun(t, 2, "and then the folder", "diff", dir, "http://ci:hunter2@127.0.0.1:1"); strings.Contains(swapped.Stderr, "hunter2") {
+		t.Errorf("the password is in the error: %s", swapped.Stderr)
+	}
+	schemasRun(t, 2, "--out is a folder", "gen", dir, "--out", filepath.Join(dir, "events.go"))
 	schemasRun(t, 0, `"address": "orders.v2"`, "asyncapi", dir)
 
 	schemasRun(t, 1, "version-topic", "check", schemasWrite(t, dir, "v2.avsc", strings.Replace(second, "orders.v2", "orders", 1)))

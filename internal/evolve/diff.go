@@ -1,6 +1,7 @@
 package evolve
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,7 +15,41 @@ const RuleMeaning = "meaning-changed"
 // Diff returns every change from before to after, each marked [Safe] or [Breaking]. What Avro refuses in either
 // direction is breaking, and so is whatever would silently give a reader other values.
 func Diff(before, after *avro.Schema) []Finding {
-	d := differ{seen: map[pair]bool{}}
+	return new(differ).run(before, after)
+}
+
+// DiffVersions is [Diff] for two versions of one type: what a reader that moves must know. It leaves out that the
+// record's namespace has changed, since it had to, and gives no fixes, since the new version is the fix.
+func DiffVersions(before, after *avro.Schema) []Finding {
+	d := differ{from: before.Namespace, to: after.Namespace}
+	findings := d.run(before, after)
+	for i := range findings {
+		findings[i].Fix = ""
+	}
+	return findings
+}
+
+type differ struct {
+	report
+	seen     map[pair]bool
+	from, to string // a move between namespaces that is no change
+}
+
+// sameLabel reports whether two types have one full name, or else one kind.
+func (d *differ) sameLabel(before, after *avro.Schema) bool {
+	return before.Label() == after.Label() || d.renamed(before) == after.Label()
+}
+
+// renamed returns the label that an old type has after its record's move.
+func (d *differ) renamed(old *avro.Schema) string {
+	if old.Named() && old.Namespace == d.from {
+		return strings.TrimPrefix(d.to+"."+old.Name, ".")
+	}
+	return old.Label()
+}
+
+func (d *differ) run(before, after *avro.Schema) []Finding {
+	d.seen = map[pair]bool{}
 	d.types(before, after, "")
 	if len(d.findings) > 0 && len(Only(d.findings, Breaking)) == 0 {
 		// The rules above have better words, but Avro has the last one.
@@ -23,11 +58,6 @@ func Diff(before, after *avro.Schema) []Finding {
 		}
 	}
 	return d.findings
-}
-
-type differ struct {
-	report
-	seen map[pair]bool
 }
 
 func (d *differ) types(before, after *avro.Schema, path string) {
@@ -75,7 +105,7 @@ func (d *differ) retyped(before, after *avro.Schema, path string) {
 	rule, effect := "type-changed", "Readers fail on events of the other type"
 	backward, forward := len(Mismatches(after, before)) == 0, len(Mismatches(before, after)) == 0
 	switch {
-	case before.Logical == "decimal" && after.Logical == "decimal" && before.Kind == after.Kind:
+	case before.Logical == avro.Decimal && after.Logical == avro.Decimal && before.Kind == after.Kind:
 		rule, effect = RuleMeaning, "Readers get values that do not fit the precision that they rely on"
 		if before.Scale != after.Scale {
 			effect = "Readers silently put the decimal point in the wrong place"
@@ -103,7 +133,7 @@ func (d *differ) names(before, after *avro.Schema, path string) {
 	case before.Name != after.Name:
 		d.breaks("name-changed", path, fmt.Sprintf("%s renamed to %s", before.FullName(), after.FullName()),
 			"Readers that know the old name fail on new events", "keep the name"+orNewVersion)
-	case before.Namespace != after.Namespace:
+	case !d.sameLabel(before, after):
 		d.findings = append(d.findings, Moved(path, before.FullName(), after.FullName()))
 	}
 }
@@ -126,8 +156,8 @@ func (d *differ) unions(before, after *avro.Schema, path string) {
 	}
 	var removed []*avro.Schema
 	for _, branch := range was {
-		if same := unmatched[branch.Label()]; same != nil {
-			delete(unmatched, branch.Label())
+		if same := cmp.Or(unmatched[branch.Label()], unmatched[d.renamed(branch)]); same != nil {
+			delete(unmatched, same.Label())
 			d.types(branch, same, path)
 		} else {
 			removed = append(removed, branch)
@@ -144,7 +174,7 @@ func (d *differ) unions(before, after *avro.Schema, path string) {
 	case len(added) > 0:
 		d.breaks("branch-added", path, change, "Readers on the old contract fail on, or misread, events that hold "+TypeName(added[0]),
 			"keep the type and add a field with a default for the new case"+orNewVersion)
-	case !slices.EqualFunc(was, is, func(a, b *avro.Schema) bool { return a.Label() == b.Label() }):
+	case !slices.EqualFunc(was, is, d.sameLabel):
 		d.safe("reordered", path, "union branches reordered", "Readers match branches by type")
 	}
 }

@@ -133,18 +133,27 @@ func TestSameEncoding(t *testing.T) {
 
 func TestLint(t *testing.T) {
 	for field, want := range map[string]string{
-		`"name":"at","type":"long","logicalType":"timestamp-millis"`:                                "misplaced-logical-type",
-		`"name":"at","type":["null",{"type":"long","logicalType":"local-timestamp-micros"}]`:        "zoneless-time",
-		`"name":"at","type":{"type":"int","logicalType":"time-millis"},"postern":{"intended":true}`: "",
-		`"name":"at","type":{"type":"long","logicalType":"timestamp-millis"}`:                       "",
-		`"name":"in","type":{"type":"record","name":"R","fields":[{"name":"n","type":"int"}]}`:      "missing-doc",
-		`"name":"usuarioId","type":"string"`:                                                        "personal-field",
-		`"name":"customerEMail","type":"string"`:                                                    "personal-field",
-		`"name":"USER_ID","type":"string","postern":{"intended":false}`:                             "personal-field",
-		`"name":"email","type":"string","postern":{"intended":true}`:                                "",
-		`"name":"estadoInterno","type":"string"`:                                                    "internal-field",
-		`"name":"APIKey","type":"string"`:                                                           "internal-field",
-		`"name":"internationalManifest","type":"string"`:                                            "",
+		`"name":"at","type":"long","logicalType":"timestamp-millis"`:                                     "misplaced-logical-type",
+		`"name":"at","type":["null",{"type":"long","logicalType":"local-timestamp-micros"}]`:             "zoneless-time",
+		`"name":"at","type":{"type":"int","logicalType":"time-millis"},"postern":{"intended":true}`:      "",
+		`"name":"at","type":{"type":"long","logicalType":"timestamp-millis"}`:                            "",
+		`"name":"in","type":{"type":"record","name":"R","fields":[{"name":"n","type":"int"}]}`:           "missing-doc",
+		`"name":"at","type":{"type":"long","logicalType":"timestamp_millis"}`:                            "unknown-logical-type",
+		`"name":"at","type":{"type":"int","logicaltype":"date"}`:                                         "unknown-attribute",
+		`"name":"n","type":["null","int"],"defualt":null`:                                                "unknown-attribute",
+		`"name":"n","type":{"type":"string","avro.java.string":"String"},"order":"ignore","x-owner":"a"`: "",
+		`"name":"n","type":["null","string"],"default":"null"`:                                           "union-default",
+		`"name":"n","type":["string","null"],"default":null`:                                             "union-default",
+		`"name":"n","type":["string","null"],"default":""`:                                               "",
+		`"name":"e","type":{"type":"enum","name":"S","symbols":["A"]},"default":"A"`:                     "closed-enum",
+		`"name":"e","type":{"type":"enum","name":"S","symbols":["A"],"default":"A"}`:                     "",
+		`"name":"usuarioId","type":"string"`:                                                             "personal-field",
+		`"name":"customerEMail","type":"string"`:                                                         "personal-field",
+		`"name":"USER_ID","type":"string","postern":{"intended":false}`:                                  "personal-field",
+		`"name":"email","type":"string","postern":{"intended":true}`:                                     "",
+		`"name":"estadoInterno","type":"string"`:                                                         "internal-field",
+		`"name":"APIKey","type":"string"`:                                                                "internal-field",
+		`"name":"internationalManifest","type":"string"`:                                                 "",
 	} {
 		var rules []string
 		for _, f := range evolve.Lint(parse(t, `{"type":"record","name":"E","doc":"E.","fields":[{"doc":"F.",`+field+`}]}`)) {
@@ -153,6 +162,24 @@ func TestLint(t *testing.T) {
 		if got := strings.Join(rules, " "); got != want {
 			t.Errorf("%s: got %q, want %q", field, got, want)
 		}
+	}
+}
+
+func TestLintSeesSettingsOutsideTheirObject(t *testing.T) {
+	got := evolve.Lint(parse(t, `{"type":"record","name":"E","doc":"E.","topic":"t","fields":[]}`))
+	if len(got) != 1 || !strings.Contains(got[0].Fix, `inside "postern"`) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestDiffVersionsLooksPastTheNewNamespace(t *testing.T) {
+	version := func(namespace, number string) *avro.Schema {
+		return parse(t, `{"type":"record","name":"E","namespace":"`+namespace+`","fields":[{"name":"paid","type":[
+			{"type":"record","name":"Cash","fields":[]},{"type":"record","name":"Card","fields":[{"name":"n","type":"`+number+`"}]}]}]}`)
+	}
+	got := evolve.DiffVersions(version("shop.v1", "int"), version("shop.v2", "string"))
+	if len(got) != 1 || got[0].Field != "paid.n" || got[0].Rule != "type-changed" || got[0].Fix != "" {
+		t.Errorf("got %+v", got)
 	}
 }
 

@@ -3,6 +3,7 @@ package evolve
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -54,13 +55,21 @@ type linter struct {
 }
 
 func (l *linter) walk(s *avro.Schema, path string, intended bool) {
+	if l.seen[s] {
+		return
+	}
+	l.seen[s] = true
+	switch unknown := s.Props["logicalType"]; {
+	case unknown == nil:
+		l.attributes(s.Props, path)
+	case !intended:
+		l.warn("unknown-logical-type", path, fmt.Sprintf("the logical type %s is not Avro's", unknown), "Readers get a plain "+s.Kind.String(),
+			"before the first release, use one such as timestamp-micros, date, decimal or uuid"+orIntended)
+	}
 	switch s.Kind {
 	case avro.Record:
-		if !l.seen[s] {
-			l.seen[s] = true
-			for _, field := range s.Fields {
-				l.field(field, child(path, field.Name))
-			}
+		for _, field := range s.Fields {
+			l.field(field, child(path, field.Name))
 		}
 	case avro.Array:
 		l.walk(s.Items, path+"[]", intended)
@@ -70,6 +79,11 @@ func (l *linter) walk(s *avro.Schema, path string, intended bool) {
 		for _, branch := range s.Branches {
 			l.walk(branch, path, intended)
 		}
+	case avro.Enum:
+		if !intended && s.EnumDefault == "" {
+			l.warn("closed-enum", path, "enum "+s.Name+" has no default", "Readers fail on a symbol that they do not know, so it can never gain one",
+				`before the first release, add a symbol such as UNKNOWN and make it the "default", beside "symbols"`+orIntended)
+		}
 	default:
 		if !intended && (strings.HasPrefix(s.Logical, "local-timestamp-") || strings.HasPrefix(s.Logical, "time-")) {
 			l.warn("zoneless-time", path, s.Logical+" has no time zone", "Readers in different zones take it for different moments",
@@ -78,11 +92,31 @@ func (l *linter) walk(s *avro.Schema, path string, intended bool) {
 	}
 }
 
+// attributes warns of what Avro ignores, unless its name shows that it is for a tool, as connect.name does.
+func (l *linter) attributes(props map[string]json.RawMessage, path string) {
+	for _, name := range slices.Sorted(maps.Keys(props)) {
+		if name == avro.SettingsProp || name == "order" || strings.HasPrefix(name, "java") || strings.ContainsAny(name, ".:-") {
+			continue
+		}
+		fix := "correct its spelling, or start an attribute of your own with x-"
+		if path == "" {
+			fix = `put Postern's settings inside "postern", ` + fix
+		}
+		l.warn("unknown-attribute", path, fmt.Sprintf("the attribute %q means nothing here", name), "Avro and Postern ignore it", fix)
+	}
+}
+
 func (l *linter) field(field *avro.Field, path string) {
 	if logical, misplaced := field.Props["logicalType"]; misplaced {
 		l.warn("misplaced-logical-type", path, "logicalType is on the field, where Avro ignores it",
 			"Readers get a plain "+TypeName(field.Type),
 			fmt.Sprintf(`before the first release, move it into the type: "type": {"type": ..., "logicalType": %s}`, logical))
+	} else {
+		l.attributes(field.Props, path)
+	}
+	if union := field.Type.Branches; len(union) > 0 && field.Default != nil && (union[0].Kind == avro.Null) != (string(field.Default) == "null") {
+		l.warn("union-default", path, fmt.Sprintf("the default %s is not of the union's first type", field.Default),
+			"Many Avro libraries refuse the schema", "put the default's type first; the value null has no quotes")
 	}
 	if strings.TrimSpace(field.Doc) == "" {
 		l.warn("missing-doc", path, "the field has no doc", "Readers must guess its meaning and its unit", `add a "doc"`)

@@ -196,7 +196,7 @@ func sameMeaning(a, b *avro.Schema) bool {
 
 // logicalOf includes the logical types that Postern does not know, since a reader may.
 func logicalOf(s *avro.Schema) string {
-	if s.Logical == "decimal" {
+	if s.Logical == avro.Decimal {
 		return fmt.Sprintf("decimal(%d,%d)", s.Precision, s.Scale)
 	}
 	return cmp.Or(s.Logical, strings.Trim(string(s.Props["logicalType"]), `"`))

@@ -99,7 +99,7 @@ func TestUnknownAndForeignSchemas(t *testing.T) {
 	}
 	for i, body := range []string{`{"schemaType":"PROTOBUF","schema":"syntax"}`, `{"schema":"{"}`} {
 		f.become(func(*http.Request, func(*http.Request) reply) reply { return reply{200, body} })
-		if _, err := f.byID(2+i); !errors.As(err, new(*subjects.RefusedError)) {
+		if _, err := f.byID(2 + i); !errors.As(err, new(*subjects.RefusedError)) {
 			t.Errorf("%s: %v", body, err)
 		}
 	}
