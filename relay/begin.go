@@ -12,6 +12,7 @@ import (
 	"github.com/postern/postern/internal/ledger"
 	"github.com/postern/postern/internal/migrate"
 	"github.com/postern/postern/internal/preflight"
+	"github.com/postern/postern/internal/wait"
 )
 
 // begin checks the server and the tables, starts a term, and settles where reading starts.
@@ -165,7 +166,7 @@ func (s *session) freeSlot(ctx context.Context) (ledger.Slot, error) {
 		case time.Since(began) > slowAfter:
 			s.waits.set(onPostgres, errors.New("the slot is in use by "+slot.Reader+"; the relay starts when that stops"))
 		}
-		if err := pause(ctx, min(time.Since(began), standbyPoll)); err != nil {
+		if err := wait.For(ctx, min(time.Since(began), standbyPoll)); err != nil {
 			return slot, err
 		}
 	}

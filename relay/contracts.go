@@ -16,6 +16,7 @@ import (
 	"github.com/postern/postern/internal/evolve"
 	"github.com/postern/postern/internal/pgoutput"
 	"github.com/postern/postern/internal/subjects"
+	"github.com/postern/postern/internal/wait"
 )
 
 // ContractsConfig describes the mapping of JSON payloads to Avro records under their contracts.
@@ -69,6 +70,28 @@ func (c *Contracts) Replace(ctx context.Context, set *contract.Set) error {
 	c.current.Store(next)
 	c.config.Log.Info("using the changed contracts", "contracts", len(set.All()))
 	return nil
+}
+
+// Follow takes the contracts in dir into use whenever its files differ from stamp, until ctx ends.
+func (c *Contracts) Follow(ctx context.Context, dir, stamp string) {
+	var refusal error
+	wait.KeepLoading(ctx, c.config.Log, "contracts", func() error {
+		now, err := contract.Stamp(dir)
+		if err != nil {
+			return err
+		}
+		if now == stamp {
+			return refusal
+		}
+		set, err := contract.Load(dir)
+		if err == nil {
+			if err = c.Replace(ctx, set); isOutage(err) {
+				return err
+			}
+		}
+		stamp, refusal = now, err
+		return err
+	})
 }
 
 func (c *Contracts) register(ctx context.Context, set *registered) error {

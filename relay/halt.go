@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/postern/postern/internal/wait"
 )
 
 // So many failures in a row, over so many keys, are a bad deploy and not bad rows.
@@ -79,7 +81,7 @@ var errOverruled = errors.New("told to park")
 func (s *sender) halt(ctx context.Context, revision, example string) error {
 	s.waits.set(onOperator, fmt.Errorf("%d rows in a row failed%s. Mend the contracts, or run `postern parked resume` to park the rest",
 		haltFailures, example))
-	err := every(ctx, watchInterval, func() error {
+	err := wait.Every(ctx, watchInterval, func() error {
 		if s.config.Mapping.Revision() != revision {
 			return errRestart
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/postern/postern/internal/ledger"
+	"github.com/postern/postern/internal/wait"
 )
 
 const (
@@ -52,7 +53,7 @@ func (r *Relay) acquire(ctx context.Context) (*lease, error) {
 			if r.role.Swap(roleStandby) != roleStandby {
 				r.log.Info("standing by: another relay leads this slot")
 			}
-			err = pause(ctx, standbyPoll)
+			err = wait.For(ctx, standbyPoll)
 		}
 		if err != nil {
 			l.release()
@@ -87,7 +88,7 @@ func (r *Relay) contend(ctx context.Context, l *lease) (held bool, err error) {
 // keep renews the lease, and returns when it is lost. That includes a shutdown of Postgres, which
 // the session's end then lets finish: a WAL sender waits for as long as its reader stays.
 func (l *lease) keep(ctx context.Context) error {
-	return every(ctx, heartbeat, func() error {
+	return wait.Every(ctx, heartbeat, func() error {
 		ctx, cancel := context.WithTimeout(ctx, leaseTimeout)
 		defer cancel()
 		now := time.Now()
@@ -102,7 +103,7 @@ func (l *lease) keep(ctx context.Context) error {
 // hold returns once no standby can have taken over, so that a relay that wakes from a freeze sends nothing new.
 func (l *lease) hold(ctx context.Context) error {
 	for time.Since(*l.renewed.Load()) > leaseTime {
-		if err := pause(ctx, heartbeat/10); err != nil {
+		if err := wait.For(ctx, heartbeat/10); err != nil {
 			return err
 		}
 	}

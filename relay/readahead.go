@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/postern/postern/internal/pgoutput"
+	"github.com/postern/postern/internal/wait"
 )
 
 // Sizes in bytes of WAL. A count of messages would bound nothing, as a call returns whole transactions.
@@ -73,7 +74,7 @@ func (s *session) readAhead(ctx context.Context) error {
 	var advancing sync.WaitGroup
 	defer advancing.Wait()
 	advancing.Go(func() {
-		for pause(reading, advanceInterval) == nil {
+		for wait.For(reading, advanceInterval) == nil {
 			if err := s.advanceSlot(ctx); err != nil && ctx.Err() == nil {
 				s.log.Warn("cannot advance the slot yet", "cause", err)
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/postern/postern/internal/ledger"
 	"github.com/postern/postern/internal/pgoutput"
+	"github.com/postern/postern/internal/wait"
 )
 
 const (
@@ -23,7 +24,7 @@ func (s *session) position() pgoutput.LSN { return pgoutput.LSN(s.recorded.Load(
 
 func (s *session) keepRecord(ctx context.Context) error {
 	last := time.Now()
-	return every(ctx, recordInterval, func() error {
+	return wait.Every(ctx, recordInterval, func() error {
 		_, delivered := s.queue.positions()
 		if s.unrecorded.Load() == 0 && delivered.Since(s.position()) < idleBytes && time.Since(last) < idleInterval {
 			return nil

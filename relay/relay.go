@@ -25,6 +25,7 @@ import (
 	"github.com/postern/postern/internal/keys"
 	"github.com/postern/postern/internal/ledger"
 	"github.com/postern/postern/internal/pgoutput"
+	"github.com/postern/postern/internal/wait"
 )
 
 // Defaults of Config.
@@ -162,7 +163,7 @@ func (r *Relay) Run(ctx context.Context) error {
 			if time.Since(began) > time.Minute {
 				delay.Reset()
 			}
-			_ = pause(ctx, delay.NextBackOff())
+			_ = wait.For(ctx, delay.NextBackOff())
 		}
 	}
 	if ctx.Err() != nil && !isStop(err) {

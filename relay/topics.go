@@ -17,6 +17,7 @@ import (
 
 	"github.com/postern/postern/internal/contract"
 	"github.com/postern/postern/internal/preflight"
+	"github.com/postern/postern/internal/wait"
 )
 
 const topicInterval = 30 * time.Second
@@ -104,7 +105,7 @@ func (t *topics) find(ctx context.Context, name string) (*topic, error) {
 
 // watch notices changed partition counts and size limits. An outage is the sender's to report.
 func (t *topics) watch(ctx context.Context) error {
-	return every(ctx, topicInterval, func() error {
+	return wait.Every(ctx, topicInterval, func() error {
 		t.refreshAll(ctx)
 		return nil
 	})
@@ -180,7 +181,7 @@ func (t *topics) create(ctx context.Context, name string) (preflight.Topic, erro
 	// Brokers learn of a new topic a moment after the controller.
 	for began := time.Now(); ; {
 		found, err := preflight.DescribeTopic(ctx, t.admin, name)
-		if !errors.Is(err, kerr.UnknownTopicOrPartition) || time.Since(began) > slowAfter || pause(ctx, 20*time.Millisecond) != nil {
+		if !errors.Is(err, kerr.UnknownTopicOrPartition) || time.Since(began) > slowAfter || wait.For(ctx, 20*time.Millisecond) != nil {
 			return found, err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/postern/postern/internal/ledger"
 	"github.com/postern/postern/internal/parked"
 	"github.com/postern/postern/internal/pgoutput"
+	"github.com/postern/postern/internal/wait"
 )
 
 const (
@@ -58,7 +59,7 @@ func (s *session) watch(ctx context.Context) error {
 		}
 		return err
 	}
-	return every(ctx, watchInterval, func() error { return bounded(ctx, step) })
+	return wait.Every(ctx, watchInterval, func() error { return bounded(ctx, step) })
 }
 
 // movement is when the stream was last seen not to be stuck.
@@ -87,7 +88,7 @@ func (s *session) watchSlot(ctx context.Context, moved *movement) error {
 // prune deletes delivered rows once they are old, and repeats the checks that no catalog row would show to have lapsed.
 func (s *session) prune(ctx context.Context) error {
 	table, warned := s.own(), false
-	return every(ctx, max(min(s.config.Retention/2, pruneInterval), recordInterval), func() error {
+	return wait.Every(ctx, max(min(s.config.Retention/2, pruneInterval), recordInterval), func() error {
 		if err := bounded(ctx, s.checkPublication); err != nil || table == "" {
 			return err
 		}

@@ -120,24 +120,3 @@ func newBackOff() *backoff.ExponentialBackOff {
 	b.InitialInterval, b.MaxInterval = 50*time.Millisecond, 2*time.Second
 	return b
 }
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
-}
-
-// every calls step now and after each interval, until it fails or ctx ends.
-func every(ctx context.Context, interval time.Duration, step func() error) error {
-	for {
-		if err := step(); err != nil {
-			return err
-		}
-		if err := pause(ctx, interval); err != nil {
-			return err
-		}
-	}
-}

@@ -14,6 +14,7 @@ import (
 	"github.com/postern/postern/internal/cli"
 	"github.com/postern/postern/internal/connect"
 	"github.com/postern/postern/internal/contract"
+	"github.com/postern/postern/internal/keys"
 	"github.com/postern/postern/internal/monitor"
 	"github.com/postern/postern/internal/pgoutput"
 	"github.com/postern/postern/internal/subjects"
@@ -129,7 +130,7 @@ func (c *relayCmd) useContracts(ctx context.Context, config *relay.Config) (err 
 		return err
 	}
 	if !c.Unsigned {
-		key, err := relay.LoadKeyFile(c.SigningKey, c.Source)
+		key, err := keys.LoadFile(c.SigningKey, c.Source)
 		if err != nil {
 			return err
 		}
