@@ -5,8 +5,6 @@ import (
 	"context"
 	"os"
 
-	completion "github.com/jotaen/kong-completion"
-
 	"github.com/postern/postern/internal/cli"
 	"github.com/postern/postern/internal/monitor"
 )
@@ -30,7 +28,7 @@ type commands struct {
 	Erase    eraseCmd    `cmd:"" help:"Remove a key's payloads from Postgres."`
 	Version  versionCmd  `cmd:"" help:"Print the version."`
 
-	Completion completion.Completion `cmd:"" help:"Set up tab completion in bash, zsh or fish."`
+	Completion completionCmd `cmd:"" help:"Print the script for tab completion in bash, zsh or fish."`
 }
 
 func main() {

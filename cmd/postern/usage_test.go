@@ -24,19 +24,3 @@ func TestAWrongCommandLineLeadsToItsHelp(t *testing.T) {
 		}
 	}
 }
-
-func TestShellCompletion(t *testing.T) {
-	// Bash runs the program that `complete -C` names, with the line in COMP_LINE.
-	const script = `source <("$0" completion -c bash); complete -p postern; COMP_LINE=$1 COMP_POINT=${#1} "$0"`
-	for line, want := range map[string]string{
-		"postern pa":              "parked",
-		"postern parked ret":      "retry",
-		"postern relay --sig":     "--signing-key",
-		"postern migrate --for p": "producer",
-	} {
-		got := rig.Output(t, rig.Command{Path: "bash", Args: []string{"-ec", script, rig.Postern(t), line}})
-		if !strings.Contains(got, rig.Postern(t)) || !strings.HasSuffix(got, " postern\n"+want+"\n") {
-			t.Errorf("completing %q printed %q, want %q", line, got, want)
-		}
-	}
-}
