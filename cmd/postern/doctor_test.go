@@ -212,6 +212,8 @@ func TestDoctorsFixesMendTopicsSubjectsAndOffsets(t *testing.T) {
 	_, err = admin.DeleteRecords(t.Context(), through)
 	rig.Check(t, err)
 	p.mend("offsets of "+name+" in "+d.topic, doctor.Failed)
+	d.exec("INSERT INTO postern.inbox_offset (consumer, topic, partition, next_offset) VALUES ($1, $1, 0, 5)", name)
+	p.carryOut(p.check("offsets of "+name+" in "+name, doctor.Warning).Fix)
 
 	schemasWrite(t, d.contracts, "v1.avsc", `{"type": "record", "name": "Counted", "namespace": "v1", "postern": {"topic": "`+d.topic+`"}, "fields": []}`)
 	if check := p.check("Counted version 1", doctor.Failed); !strings.Contains(check.Fix, "keep the field") {

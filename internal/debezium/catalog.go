@@ -8,6 +8,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/postern/postern/internal/pgoutput"
 	"github.com/postern/postern/relay"
@@ -33,7 +34,16 @@ const candidatesSQL = `
 	WHERE relkind IN ('r', 'p') AND nspname !~ '^pg_' AND nspname NOT IN ('information_schema', 'postern')
 	ORDER BY nspname, relname`
 
-func (c *Connector) captures(schema, table string) bool {
+// Tables returns the SQL names of the tables that a relay would watch in db, or why it would refuse them.
+func (c *Connector) Tables(ctx context.Context, db *pgxpool.Pool) ([]string, error) {
+	m, config := &Mapping{Connector: c, catalog: db}, relay.Config{Slot: c.Slot, Publication: c.Publication}
+	m.definitions = m.readDefinitions
+	err := m.findTables(ctx, &config)
+	return config.Tables, err
+}
+
+// Captures reports whether the connector's lists take a table.
+func (c *Connector) Captures(schema, table string) bool {
 	return c.schemas.takes([]byte(schema)) && c.tables.takes([]byte(schema+"."+table))
 }
 
@@ -82,13 +92,13 @@ func (c *Connector) choose(all []candidate, viaRoot bool) (chosen []candidate) {
 	leaves, taken := map[uint32]int{}, map[uint32][]candidate{} // by root
 	for _, t := range all {
 		if !t.Partitioned {
-			if leaves[t.Root]++; c.captures(t.Schema, t.Name) {
+			if leaves[t.Root]++; c.Captures(t.Schema, t.Name) {
 				taken[t.Root] = append(taken[t.Root], t)
 			}
 		}
 	}
 	for _, t := range all {
-		some, named := taken[t.OID], c.captures(t.Schema, t.Name)
+		some, named := taken[t.OID], c.Captures(t.Schema, t.Name)
 		switch {
 		case t.OID != t.Root:
 		case named && some == nil: // if it is not published by its root, the relay says how to

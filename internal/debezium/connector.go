@@ -34,12 +34,13 @@ type Flags struct {
 type Connector struct {
 	// Findings has the verdict on each setting, by name.
 	Findings []Finding
+	// Where it reads.
+	Database          connect.Database
+	Slot, Publication string
 
 	name, topicPrefix string
-	slot, publication string
 	start             relay.Start
 	partitions        int32
-	database          connect.Database
 
 	schemas, tables, columns, prefixes filter
 	noTables                           bool
@@ -78,8 +79,8 @@ func parse(text []byte, flags Flags) (*Connector, error) {
 	}
 	c := &Connector{
 		topicPrefix: s.text(s.either("topic.prefix", "database.server.name"), ""),
-		slot:        cmp.Or(flags.Slot, s.text("slot.name", "debezium")),
-		publication: cmp.Or(flags.Publication, s.text("publication.name", "dbz_publication")),
+		Slot:        cmp.Or(flags.Slot, s.text("slot.name", "debezium")),
+		Publication: cmp.Or(flags.Publication, s.text("publication.name", "dbz_publication")),
 		start:       cmp.Or(flags.Start, readSnapshotMode(s)),
 		partitions:  cmp.Or(flags.Partitions, readPartitions(s)),
 		noTables:    s.choice("publication.autocreate.mode", "all_tables", "filtered", "disabled", "no_tables") == "no_tables",
@@ -89,6 +90,9 @@ func parse(text []byte, flags Flags) (*Connector, error) {
 	c.name = cmp.Or(s.text("name", ""), c.topicPrefix, "debezium")
 	if c.messages {
 		c.prefixes = readFilter(s, "message.prefix")
+		if !c.routes("message") {
+			s.refuse("predicates", "the router's predicate leaves out logical messages, which Postern cannot send unrouted")
+		}
 	}
 	c.readConverters(s, flags.Registry)
 	c.key.noRegister = c.key.noRegister || flags.NoRegister
@@ -98,7 +102,7 @@ func parse(text []byte, flags Flags) (*Connector, error) {
 	s.replace("topic.creation.default.partitions", flags.Partitions != 0)
 	judgeSwitches(s)
 	c.revision = digest(s)
-	c.database = readDatabase(s, flags.Database)
+	c.Database = readDatabase(s, flags.Database)
 	c.Findings, err = s.report()
 	return c, err
 }

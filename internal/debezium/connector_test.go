@@ -45,7 +45,7 @@ func writeFile(t *testing.T, name, text string) string {
 }
 
 func password(t *testing.T, c *Connector) string {
-	config, err := c.database.Config()
+	config, err := c.Database.Config()
 	rig.Check(t, err)
 	if got := fmt.Sprint(config.ConnConfig.Host, config.ConnConfig.Port, config.ConnConfig.User, config.ConnConfig.Database); got != "db5433ordersshop" {
 		t.Errorf("the database is %s", got)
@@ -108,7 +108,9 @@ func TestConfigProviders(t *testing.T) {
 
 func TestWhatWouldChangeTheBytesIsRefused(t *testing.T) {
 	t.Setenv("SECRET", "s3cret")
+	tablesOnly := strings.Join(messages, "\n") + "\n" + option + "predicate=p\npredicates.p.type=TopicNameMatches\npredicates.p.pattern=.*outbox"
 	for setting, want := range map[string]string{
+		tablesOnly:       "leaves out logical messages",
 		"key.converter=": "Copy the worker's key.converter",
 		"value.converter=io.confluent.connect.avro.AvroConverter":    "only for string keys",
 		"key.converter=io.confluent.connect.avro.AvroConverter":      "schema.registry.url",

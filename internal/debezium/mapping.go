@@ -3,7 +3,6 @@ package debezium
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -43,18 +42,15 @@ type Mapping struct {
 // connector's tables and check their columns. Close the mapping once the relay has ended.
 func (c *Connector) Open(ctx context.Context, config *relay.Config) (_ *Mapping, err error) {
 	m := &Mapping{Connector: c, log: config.Log, envelopeNames: map[string][]byte{}}
-	if config.Database, err = c.database.Config(); err != nil {
+	if config.Database, err = c.Database.Config(); err != nil {
 		return nil, fmt.Errorf("check the connector's database.* settings, or replace them: %w", err)
 	}
 	if err := m.openRegistries(); err != nil {
 		return nil, err
 	}
-	if c.messages && !c.routes("message") {
-		return nil, errors.New("the router's predicate leaves out logical messages, which Postern cannot send unrouted")
-	}
-	config.Source, config.Slot, config.Publication = cmp.Or(config.Source, c.name), c.slot, c.publication
+	config.Source, config.Slot, config.Publication = cmp.Or(config.Source, c.name), c.Slot, c.Publication
 	config.Start, config.Partitions = c.start, c.partitions
-	config.Mapping, config.Messages, config.AlsoRead = m, c.messages, c.captures
+	config.Mapping, config.Messages, config.AlsoRead = m, c.messages, c.Captures
 
 	pool := config.Database.Copy()
 	pool.MaxConns, pool.MinConns, pool.MaxConnIdleTime = 1, 0, time.Minute

@@ -25,6 +25,7 @@ type session struct {
 	role                     string // quoted for SQL
 	pooled, standby          bool
 	mayEnter                 bool // the schema postern, if there is one
+	mayCreate                bool // that schema
 	hasLedger, hasInboxTable bool
 }
 
@@ -36,9 +37,9 @@ func (e *exam) database(ctx context.Context, pool *pgxpool.Pool) {
 			return conn.QueryRow(ctx, `
 				WITH own AS (SELECT tablename FROM pg_tables WHERE schemaname = 'postern')
 				SELECT quote_ident(current_user), pg_backend_pid() <> $1::bigint, pg_is_in_recovery(),
-					has_schema_privilege(to_regnamespace('postern'), 'USAGE') IS NOT FALSE,
+					has_schema_privilege(to_regnamespace('postern'), 'USAGE') IS NOT FALSE, has_database_privilege(current_database(), 'CREATE'),
 					'relays' IN (TABLE own), 'inbox' IN (TABLE own)`, conn.Conn().PgConn().PID()).
-				Scan(&s.role, &s.pooled, &s.standby, &s.mayEnter, &s.hasLedger, &s.hasInboxTable)
+				Scan(&s.role, &s.pooled, &s.standby, &s.mayEnter, &s.mayCreate, &s.hasLedger, &s.hasInboxTable)
 		})
 	})
 	if !e.succeed("connection", err, "check --database, the password and pg_hba.conf, and that Postgres runs") ||
@@ -46,7 +47,7 @@ func (e *exam) database(ctx context.Context, pool *pgxpool.Pool) {
 		return
 	}
 	side := e.For
-	if side == "" && s.hasInboxTable && !s.hasLedger {
+	if side == "" && s.hasInboxTable && !s.hasLedger && !e.foreign() {
 		side = Consumer
 	}
 	if side != Consumer {
@@ -86,34 +87,62 @@ func (e *exam) ownTables(ctx context.Context, pool *pgxpool.Pool, s session, sid
 			"run GRANT SELECT, INSERT, UPDATE, DELETE ON "+list+" TO "+s.role), nil
 }
 
-func (e *exam) producer(ctx context.Context, pool *pgxpool.Pool, s session) error {
+// foreign reports that the outbox is another tool's. The relay then makes its own tables and a missing publication.
+func (c Config) foreign() bool {
+	return c.Connector != nil || c.Table != "" && c.Table != relay.DefaultTable
+}
+
+func (e *exam) producer(ctx context.Context, pool *pgxpool.Pool, s session) (err error) {
+	var usable bool
+	if e.foreign() && !s.hasLedger {
+		e.expect(Failed, "producer's tables", s.mayCreate, "they are missing, and role "+s.role+" may not create them",
+			"as the database's owner, run postern migrate --for producer")
+	} else if usable, err = e.ownTables(ctx, pool, s, Producer, relayTables); err != nil {
+		return err
+	}
 	name := cmp.Or(e.Table, relay.DefaultTable)
-	usable, err := e.ownTables(ctx, pool, s, Producer, relayTables)
-	if err != nil {
-		return err
+	names, target := []string{name}, slotTarget{name: cmp.Or(e.Slot, relay.DefaultSlot(pool.Config(), name))}
+	if e.Connector != nil {
+		names, err = e.Connector.Tables(ctx, pool)
+		e.succeed("columns give the same bytes", err, "mend the connector's file or that table")
 	}
-	table, err := preflight.FindTable(ctx, pool, name)
-	if err != nil {
-		return err
+	tables := make([]preflight.Table, len(names))
+	for i, name := range names {
+		if tables[i], err = preflight.FindTable(ctx, pool, name); err != nil {
+			return err
+		}
 	}
-	fix := "check --table, and put a name with capitals in double quotes"
-	if name == relay.DefaultTable {
-		fix = "as the database's owner, run postern migrate --for producer"
-	}
-	target := slotTarget{name: cmp.Or(e.Slot, relay.DefaultSlot(pool.Config(), name))}
 	if usable {
-		if err := target.recall(ctx, pool, e.Slot == "", table.Name); err != nil {
+		if err := target.recall(ctx, pool, e.Slot == "", tables); err != nil {
 			return err
 		}
 	}
-	if e.expect(Failed, "outbox", table.OID != 0, "there is no table "+name, fix) {
-		checks, err := preflight.Publication(ctx, pool, cmp.Or(e.Publication, target.record.Publication, relay.DefaultPublication(name)), table)
-		if err != nil {
+	publication := cmp.Or(e.Publication, target.record.Publication, relay.DefaultPublication(name))
+	for i, table := range tables {
+		if err := e.outbox(ctx, pool, names[i], table, publication, target.record.Progress == 0); err != nil {
 			return err
 		}
-		e.add(Failed, checks)
 	}
 	return e.slot(ctx, pool, target)
+}
+
+func (e *exam) outbox(ctx context.Context, pool *pgxpool.Pool, name string, table preflight.Table, publication string, firstStart bool) error {
+	fix := "as the database's owner, run postern migrate --for producer"
+	if e.foreign() {
+		fix = "check --table, and put a name with capitals in double quotes"
+	}
+	if !e.expect(Failed, "outbox "+name, table.OID != 0, "there is no such table", fix) {
+		return nil
+	}
+	checks, err := preflight.Publication(ctx, pool, publication, table)
+	for _, check := range checks {
+		if check.Name == "publication" && e.foreign() && firstStart {
+			e.expect(Warning, check.Name, check.Problem == "", check.Problem+" yet", "start the relay, which creates it if its role may; or "+check.Fix)
+		} else {
+			e.add(Failed, preflight.Checks{check})
+		}
+	}
+	return err
 }
 
 func (e *exam) consumer(ctx context.Context, pool *pgxpool.Pool, s session) error {

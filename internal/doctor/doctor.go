@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/postern/postern/internal/contract"
+	"github.com/postern/postern/internal/debezium"
 	"github.com/postern/postern/internal/inbox"
 	"github.com/postern/postern/internal/pipeline"
 	"github.com/postern/postern/internal/preflight"
@@ -27,6 +28,8 @@ type Config struct {
 	For                        Side
 	Table, Slot, Publication   string
 	NoRegister, NoCreateTopics bool
+	// Connector names the tables in place of Table, for a relay that stands in for Debezium.
+	Connector *debezium.Connector
 	// The commands in fixes use these addresses, which hold no secret.
 	Broker, RegistryURL string
 }
@@ -60,6 +63,7 @@ type exam struct {
 	sources *pipeline.Sources
 	part    string
 	checks  []Check
+	show    func(Check)
 
 	// What earlier parts tell the later ones.
 	contracts []*contract.Contract
@@ -67,9 +71,13 @@ type exam struct {
 	positions map[string][]inbox.Position // by consumer
 }
 
-// Run checks the parts that sources has.
-func Run(ctx context.Context, sources *pipeline.Sources, config Config) Report {
-	e := &exam{Config: config, sources: sources, positions: map[string][]inbox.Position{}}
+// Run checks the parts that sources has, and calls show with each check as it is made.
+func Run(ctx context.Context, sources *pipeline.Sources, config Config, show func(Check)) Report {
+	e := &exam{Config: config, sources: sources, show: show, positions: map[string][]inbox.Position{}}
+	if e.Connector != nil {
+		e.part = "connector"
+		e.settings()
+	}
 	for _, pool := range sources.Databases {
 		e.part = "database " + pipeline.NameDatabase(pool).Name
 		e.database(ctx, pool)
@@ -96,7 +104,9 @@ func (e *exam) add(otherwise Status, checks preflight.Checks) {
 		if check.Problem != "" {
 			status = otherwise
 		}
-		e.checks = append(e.checks, Check{e.part, status, check})
+		made := Check{e.part, status, check}
+		e.checks = append(e.checks, made)
+		e.show(made)
 	}
 }
 

@@ -88,13 +88,21 @@ func (e *exam) offsets(ctx context.Context, consumer string, positions []inbox.P
 		return err
 	}
 	for _, topic := range topics {
+		name := "offsets of " + consumer + " in " + topic
+		if err := (kadm.ListedOffsets{topic: starts[topic]}).Error(); errors.Is(err, kerr.UnknownTopicOrPartition) {
+			e.expect(Warning, name, false, "there is no such topic; if the consumer still reads it, what it had not read is gone",
+				"if it is retired, run postern consumer leave "+display.Word(consumer)+" --topic "+topic)
+			continue
+		} else if err != nil {
+			return err
+		}
 		var gone int64
 		for _, p := range positions {
 			if start, ok := starts.Lookup(topic, p.Partition); ok && p.Topic == topic {
 				gone += max(start.Offset-p.Next, 0)
 			}
 		}
-		e.expect(Failed, "offsets of "+consumer+" in "+topic, gone == 0,
+		e.expect(Failed, name, gone == 0,
 			fmt.Sprintf("Kafka has deleted %s that it had not read; if it still reads this topic, it stops there", display.Count(gone, "record")),
 			"have the producer backfill them, and with the consumer stopped, run postern consumer reset "+display.Word(consumer)+" --to earliest --topic "+topic)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/postern/postern/internal/ledger"
 	"github.com/postern/postern/internal/parked"
 	"github.com/postern/postern/internal/pipeline"
+	"github.com/postern/postern/internal/preflight"
 )
 
 // slotTarget is the slot to check, and its relay's record if one has run.
@@ -19,11 +20,13 @@ type slotTarget struct {
 }
 
 // recall finds the record. If the name is only the default, the slot that has served the table counts too.
-func (t *slotTarget) recall(ctx context.Context, db parked.DB, isDefault bool, table string) error {
+func (t *slotTarget) recall(ctx context.Context, db parked.DB, isDefault bool, tables []preflight.Table) error {
 	records, err := ledger.Relays(ctx, db)
 	i := slices.IndexFunc(records, func(r ledger.Relay) bool { return r.Slot == t.name })
 	if i < 0 && isDefault {
-		i = slices.IndexFunc(records, func(r ledger.Relay) bool { return slices.Contains(r.Tables, table) })
+		i = slices.IndexFunc(records, func(r ledger.Relay) bool {
+			return slices.ContainsFunc(tables, func(table preflight.Table) bool { return slices.Contains(r.Tables, table.Name) })
+		})
 	}
 	if i >= 0 {
 		t.name, t.record = records[i].Slot, records[i]

@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -18,9 +17,7 @@ import (
 // from the JSON topic to the signed one, and applies each event once (Once).
 func TestDebeziumModeMovesATopicToContracts(t *testing.T) {
 	t.Parallel()
-	guide, err := os.ReadFile(rig.Path(t, "docs/debezium.md"))
-	rig.Check(t, err)
-	statements := regexp.MustCompile("(?s)```sql\n *(CREATE (?:OR REPLACE )?(?:FUNCTION|TRIGGER).*?)```").FindAllSubmatch(guide, -1)
+	statements := regexp.MustCompile("(?s)```sql\n *(CREATE (?:OR REPLACE )?(?:FUNCTION|TRIGGER).*?)```").FindAllStringSubmatch(readPage(t, "docs/debezium.md"), -1)
 	if len(statements) != 2 {
 		t.Fatalf("the guide has %d blocks of trigger SQL, want one to copy and one to divert", len(statements))
 	}
@@ -45,6 +42,7 @@ func TestDebeziumModeMovesATopicToContracts(t *testing.T) {
 		}
 	}
 
+	var err error
 	s.consumer, err = consumer.New(s.inbox, consumer.Config{Name: s.source, Trust: consumer.TrustUnsigned(s.source)})
 	rig.Check(t, err)
 	s.consumer.Subscribe(consumer.Subscription{Topic: l.tag + ".reserva", Producer: s.source, Type: "AulaReservada"})
@@ -59,7 +57,7 @@ func TestDebeziumModeMovesATopicToContracts(t *testing.T) {
 	s.postern("migrate", "--database", l.url, "--for", "producer")
 	s.newKey("key", s.source)
 	s.startRelay("key").WaitFor(t, "msg=streaming")
-	l.run(string(statements[0][1]))
+	l.run(statements[0][1])
 	book("both")
 	awaitRooms("json both")
 	stop()
@@ -70,7 +68,7 @@ func TestDebeziumModeMovesATopicToContracts(t *testing.T) {
 	s.consume(s.topic)
 	awaitRooms("json both meanwhile")
 
-	l.run(string(statements[1][1]))
+	l.run(statements[1][1])
 	book("signed")
 	l.insert("other", "r-73", `{"aulaId": "untouched"}`)
 	awaitRooms("json both meanwhile signed")

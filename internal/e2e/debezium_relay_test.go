@@ -33,6 +33,29 @@ func valuesOf(records []*kgo.Record) string {
 	return strings.Join(values, " ")
 }
 
+func (l *legacy) expectDoctor(code int, want string, flags ...string) {
+	l.t.Helper()
+	got := rig.Run(l.t, l.command("doctor", append(flags, "--timeout", rig.Patience.String())...))
+	if got.Code != code || !strings.Contains(got.Stdout, want) {
+		l.t.Errorf("doctor %q: %+v, want exit %d and %q", flags, got, code, want)
+	}
+}
+
+func TestDoctorChecksAChangeOver(t *testing.T) {
+	t.Parallel()
+	l := newLegacy(t, rig.Name(t), defaultOutbox, "heartbeat.interval.ms=1000", "table.include.list=")
+	for _, want := range []string{"warning  heartbeat.interval.ms", "stop the connector before", "ok       outbox public.outbox", "no publication dbz_publication yet"} {
+		l.expectDoctor(0, want)
+	}
+	rig.Output(t, rig.Command{Path: rig.Postern(t), Args: []string{"doctor", "--database", l.url, "--table", "outbox", "--timeout", rig.Patience.String()}})
+	l.run("CREATE ROLE " + l.name + " LOGIN REPLICATION")
+	l.expectDoctor(1, "may not create them", "--database", rig.As(l.url, l.name))
+	l.startRelay()
+	l.expectDoctor(0, "ok       relay")
+	l.run("DROP PUBLICATION dbz_publication")
+	l.expectDoctor(1, "failed   publication")
+}
+
 func TestDebeziumModeRefusesAtTheStart(t *testing.T) {
 	t.Parallel()
 	l := newLegacy(t, rig.Name(t), defaultOutbox+`ALTER TABLE outbox ADD tags text[], ADD at timestamptz, ADD blob bytea; CREATE TABLE orders (n int);`)
@@ -52,6 +75,7 @@ func TestDebeziumModeRefusesAtTheStart(t *testing.T) {
 		if result := rig.Run(t, l.relay()); result.Code != 1 || !strings.Contains(result.Stderr, want) {
 			t.Errorf("with %s: exit %d and %q, want 1 and %q", setting, result.Code, result.Stderr, want)
 		}
+		l.expectDoctor(1, want)
 	}
 	if result := rig.Run(t, l.relay("--signing-key", "key")); result.Code != 2 {
 		t.Errorf("with a signing key: exit %d, want 2", result.Code)

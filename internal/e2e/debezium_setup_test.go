@@ -86,10 +86,12 @@ func (l *legacy) streaming() bool {
 }
 
 // relay is the command that stands in for the connector.
-func (l *legacy) relay(flags ...string) rig.Command {
+func (l *legacy) relay(flags ...string) rig.Command { return l.command("relay", flags...) }
+
+func (l *legacy) command(name string, flags ...string) rig.Command {
 	file := filepath.Join(l.t.TempDir(), "connector.properties")
 	rig.Check(l.t, os.WriteFile(file, []byte(strings.Join(l.settings, "\n")), 0o600))
-	args := []string{"relay", "--debezium-config", file, "--brokers", strings.Join(rig.Brokers(l.t), ",")}
+	args := []string{name, "--debezium-config", file, "--brokers", strings.Join(rig.Brokers(l.t), ",")}
 	return rig.Command{Path: rig.Postern(l.t), Args: append(args, flags...)}
 }
 
