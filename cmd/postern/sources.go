@@ -43,12 +43,8 @@ func (f sourceFlags) open(ctx context.Context) (_ *pipeline.Sources, err error) 
 	if sources.Registry, err = optionalRegistry(f.Registry); err != nil {
 		return nil, err
 	}
-	for i, address := range f.Database {
-		database := connect.Database{URL: address}
-		if files := f.DatabasePasswordFile; len(files) > 0 {
-			database.PasswordFile = files[i%len(files)]
-		}
-		pool, err := operatorPool(ctx, database)
+	for i := range f.Database {
+		pool, err := operatorPool(ctx, f.database(i))
 		if err != nil {
 			return nil, err
 		}
@@ -64,6 +60,14 @@ func (f sourceFlags) open(ctx context.Context) (_ *pipeline.Sources, err error) 
 	// With more retries, the timeout would come first and hide the cause.
 	sources.Kafka, err = kadm.NewOptClient(append(options, kgo.RequestRetries(2), kgo.MetadataMinAge(time.Second))...)
 	return sources, err
+}
+
+func (f sourceFlags) database(i int) connect.Database {
+	database := connect.Database{URL: f.Database[i]}
+	if files := f.DatabasePasswordFile; len(files) > 0 {
+		database.PasswordFile = files[i%len(files)]
+	}
+	return database
 }
 
 // operatorPool keeps no prepared statements, so it works through a pooler.

@@ -3,11 +3,15 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
+	"net/url"
+	"os"
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/postern/postern/internal/cli"
+	"github.com/postern/postern/internal/connect"
 	"github.com/postern/postern/internal/display"
 	"github.com/postern/postern/internal/pipeline"
 )
@@ -23,6 +27,9 @@ func (c *statusCmd) Run(ctx context.Context, out cli.Output) error {
 		return err
 	}
 	defer sources.Close()
+	for i, pool := range sources.Databases {
+		sources.Flags = append(sources.Flags, repeatFlags(c.database(i), pool))
+	}
 	snap := sources.Take(ctx)
 	if c.JSON {
 		err = guarded(out).JSON(snap)
@@ -35,10 +42,34 @@ func (c *statusCmd) Run(ctx context.Context, out cli.Output) error {
 	return err
 }
 
+// repeatFlags reaches a database as this command did: by the same role, with the same TLS, and with no secret shown.
+func repeatFlags(given connect.Database, pool *pgxpool.Pool) (flags string) {
+	if given.URL != os.Getenv("POSTERN_DATABASE") { // else the next command finds it there, with its password
+		address, _ := url.Parse(pipeline.NameDatabase(pool).Address) // it was made as a URL
+		query := address.Query()
+		if written, err := url.Parse(given.URL); err == nil {
+			for name, values := range written.Query() {
+				if strings.HasPrefix(name, "ssl") && name != "sslpassword" {
+					query[name] = values
+				}
+			}
+		}
+		address.User, address.RawQuery = url.User(pool.Config().ConnConfig.User), query.Encode()
+		flags = "--database " + display.Word(address.String())
+	}
+	if given.PasswordFile != "" {
+		flags += " --database-password-file " + display.Word(given.PasswordFile)
+	}
+	return strings.TrimSpace(flags)
+}
+
 func printStatus(out cli.Output, snap *pipeline.Snapshot) {
 	for _, table := range snap.Tables() {
 		if len(table.Rows) > 0 {
-			header := strings.Split(strings.ToUpper(strings.Join(table.Columns, "\n")), "\n")
+			var header []string
+			for _, column := range table.Columns {
+				header = append(header, strings.ToUpper(column))
+			}
 			display.Table(out, append([][]string{header}, table.Rows...))
 			out.Printf("\n")
 		}
@@ -50,6 +81,6 @@ func printStatus(out cli.Output, snap *pipeline.Snapshot) {
 		}
 	}
 	if len(snap.Problems) == 0 {
-		fmt.Fprintln(out, "Nothing needs attention.")
+		out.Printf("Nothing needs attention.\n")
 	}
 }

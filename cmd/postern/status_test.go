@@ -2,6 +2,7 @@ package main
 
 import (
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -55,6 +56,24 @@ func TestStatusFollowsRelaysAndConsumers(t *testing.T) {
 	}
 	d.exec("SELECT pg_drop_replication_slot(slot) FROM postern.relays")
 	d.run(0, "its slot is gone", "status")
+}
+
+func TestStatusSuggestsCommandsThatRun(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.exec("INSERT INTO postern.relays (slot, source, tables, publication, progress) VALUES ($1, 'shop', '{postern.outbox}', 'postern', '0/1')", d.topic)
+	if got := deskJSON[pipeline.Snapshot](d, "status").Problems[0].Command; got != "postern doctor" {
+		t.Errorf("with the database in the environment, status suggests %q", got)
+	}
+	given := strings.Replace(d.database, "@", ":hunter2@", 1) + "&sslpassword=hunter2"
+	file := filepath.Join(schemasWrite(t, t.TempDir(), "a password", "hunter2"), "a password")
+	got := deskJSON[pipeline.Snapshot](d, "status", "--database", given, "--database-password-file", file).Problems[0].Command
+	if want := "postern doctor --database '" + d.database + "' --database-password-file '" + file + "'"; got != want {
+		t.Fatalf("status suggests %q, want %q", got, want)
+	}
+	if ran := rig.Run(t, rig.Command{Path: "sh", Args: []string{"-c", `"$0"` + strings.TrimPrefix(got, "postern"), rig.Postern(t)}}); !strings.Contains(ran.Stdout, "ok       connection") {
+		t.Errorf("it does not reach the database: %+v", ran)
+	}
 }
 
 func TestStatusNamesTheReadersOfADeprecatedVersion(t *testing.T) {

@@ -4,7 +4,6 @@ package console
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"embed"
 	"html/template"
@@ -20,9 +19,6 @@ import (
 	"github.com/postern/postern/internal/pipeline"
 )
 
-// DefaultInterval is the time between two readings of the pipeline.
-const DefaultInterval = 5 * time.Second
-
 // policy allows only the console's own files, so that text which slipped its escaping could still do nothing.
 const policy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -30,10 +26,10 @@ const policy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src
 //go:embed pages static
 var files embed.FS
 
-// Config describes a console. Only Sources is required.
+// Config describes a console.
 type Config struct {
 	Sources  *pipeline.Sources
-	Interval time.Duration
+	Interval time.Duration // between two readings of the pipeline
 	Log      *slog.Logger
 }
 
@@ -48,7 +44,6 @@ type Console struct {
 
 // New returns a console, without connecting.
 func New(config Config) *Console {
-	config.Interval, config.Log = cmp.Or(config.Interval, DefaultInterval), cmp.Or(config.Log, slog.Default())
 	c := &Console{
 		Config: config, routes: http.NewServeMux(), pages: map[string]*template.Template{},
 		history: newHistory(), catalogue: newCatalogue(config.Sources.Registry),

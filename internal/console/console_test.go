@@ -57,6 +57,8 @@ func TestVerdicts(t *testing.T) {
 		{"", "payload", `{}`, "Choose the contract"},
 		{"absent", "payload", `{}`, "neither the registry nor the contracts folder has it"},
 		{"", "schema", `"string"`, "A valid schema"},
+		{"", "schema", `{"type": "enum", "name": "E", "symbols": ["a"], "postern": {}}`, "Not a valid"},
+		{"", "schema", `{"type": "array", "items": "int", "postern": {}}`, "Not a valid"},
 		{s.subject, "schema", `{"type": "record"`, "Not a valid schema"},
 		{s.subject, "schema", placed(1, "no topic", "", "millis", note), "Not a valid contract"},
 		{s.subject, "schema", placed(1, s.topic, "", "millis", note+`, {"name": "gift", "type": ["null", "Line"], "default": null}`), "Safe No reader"},
@@ -172,5 +174,15 @@ func TestPlotsShowRatesAndLeaveGaps(t *testing.T) {
 	}}}
 	if diff := cmp.Diff(want, newPlot("", "", counted, samples, func(s sample) map[string]float64 { return s.topicRate })); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestASlotThatKeepsUpHidesNoNamesake(t *testing.T) {
+	h := newHistory()
+	h.add(&pipeline.Snapshot{Databases: []pipeline.Database{
+		{Relays: []pipeline.Relay{{Slot: "debezium", LagBytes: 900}}}, {Relays: []pipeline.Relay{{Slot: "debezium", LagBytes: 1}}},
+	}})
+	if _, samples := h.now(); samples[0].relayLag["debezium"] != 900 {
+		t.Errorf("the plot shows %v", samples[0].relayLag)
 	}
 }

@@ -26,6 +26,8 @@ type revision struct {
 	Err        error // why there is no Schema
 }
 
+const fileKey = "file"
+
 // dossier is a contract with all its texts.
 type dossier struct {
 	entry
@@ -55,7 +57,7 @@ func (c *Console) find(ctx context.Context, name string) (dossier, error) {
 	}
 	if own := d.Contract; own != nil {
 		if d.Subject == "" || len(evolve.Diff(d.Schema, own.Schema)) > 0 {
-			d.History = append(d.History, revision{Key: "file", Label: "file " + own.File, Text: own.Text, Schema: own.Schema})
+			d.History = append(d.History, revision{Key: fileKey, Label: "file " + own.File, Text: own.Text, Schema: own.Schema})
 		}
 		for _, other := range contracts {
 			if other.Type == own.Type && other != own {
@@ -83,7 +85,7 @@ func (c *Console) registered(ctx context.Context, subject string) (history []rev
 // current is the index of the text that records are written with.
 func (d dossier) current() int {
 	last := len(d.History) - 1
-	if d.Subject != "" && d.History[last].ID == 0 {
+	if d.Subject != "" && d.History[last].Key == fileKey {
 		return last - 1
 	}
 	return last

@@ -42,7 +42,8 @@ func (h *history) add(snap *pipeline.Snapshot) {
 	for _, db := range snap.Databases {
 		for _, r := range db.Relays {
 			if r.SlotFault == "" {
-				s.relayLag[r.Slot] = float64(r.LagBytes)
+				// Slots of different servers may share a name, and one that keeps up must not hide the other.
+				s.relayLag[r.Slot] = max(s.relayLag[r.Slot], float64(r.LagBytes))
 			}
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/postern/postern/internal/display"
 	"github.com/postern/postern/internal/parked"
 	"github.com/postern/postern/internal/pipeline"
 )
@@ -64,7 +63,7 @@ func (c *Console) serveParked(w http.ResponseWriter, r *http.Request) {
 			s.Name, s.Events = db.Name, list.Events
 			for j, e := range s.Events {
 				if e.Command != "" { // numbers repeat between databases
-					s.Events[j].Command += " --database " + display.Word(db.Address)
+					s.Events[j].Command = db.Command(e.Command)
 				}
 			}
 			if list.Next != 0 {

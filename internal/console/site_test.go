@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"html"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
@@ -41,7 +42,7 @@ type site struct {
 
 func start(t testing.TB, sources *pipeline.Sources) site {
 	sources.Timeout = rig.Patience
-	c := New(Config{Sources: sources, Interval: 200 * time.Millisecond})
+	c := New(Config{Sources: sources, Interval: 200 * time.Millisecond, Log: slog.Default()})
 	var running sync.WaitGroup
 	running.Go(func() { c.Run(t.Context()) })
 	t.Cleanup(running.Wait)

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -13,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/postern/postern/internal/display"
 	"github.com/postern/postern/internal/ledger"
 	"github.com/postern/postern/internal/parked"
 )
@@ -27,6 +29,7 @@ type Database struct {
 	Consumers []Consumer     `json:"consumers"`
 	Parked    []parked.Tally `json:"parked"`
 
+	flags       string
 	recentTypes []string
 }
 
@@ -78,16 +81,19 @@ type Consumer struct {
 // NameDatabase returns a Database with only its name and address.
 func NameDatabase(pool *pgxpool.Pool) Database {
 	config := pool.Config().ConnConfig
-	name := config.Database
-	if name == "" {
-		name = config.User
-	}
+	name := cmp.Or(config.Database, config.User)
 	address := url.URL{Scheme: "postgres", Host: net.JoinHostPort(config.Host, fmt.Sprint(config.Port)), Path: "/" + name}
 	if strings.HasPrefix(config.Host, "/") {
 		address.Host, address.RawQuery = "", url.Values{"host": {config.Host}, "port": {fmt.Sprint(config.Port)}}.Encode()
 	}
-	return Database{Name: name, Address: address.String(), Outboxes: []Outbox{}, Relays: []Relay{}, Consumers: []Consumer{}, Parked: []parked.Tally{}}
+	return Database{
+		Name: name, Address: address.String(), flags: "--database " + display.Word(address.String()),
+		Outboxes: []Outbox{}, Relays: []Relay{}, Consumers: []Consumer{}, Parked: []parked.Tally{},
+	}
 }
+
+// Command directs a command of postern at the database.
+func (d Database) Command(command string) string { return strings.TrimSpace(command + " " + d.flags) }
 
 func (d *Database) read(ctx context.Context, db parked.DB) (err error) {
 	if err := Installed(ctx, db); err != nil {
@@ -199,7 +205,7 @@ func (d Database) topics() (topics []string) {
 // Open is how many of an owner's events are parked.
 func (d Database) Open(owner parked.Owner) (n int64) {
 	for _, t := range d.Parked {
-		if owner == "" || t.Owner == owner {
+		if t.Owner == owner {
 			n += t.Failed + t.Waiting + t.Marked
 		}
 	}

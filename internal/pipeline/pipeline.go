@@ -2,7 +2,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,16 +17,15 @@ import (
 	"github.com/postern/postern/internal/subjects"
 )
 
-// DefaultTimeout is how long a part may take to answer before it counts as down.
-const DefaultTimeout = 5 * time.Second
-
 // Sources are the parts to read. Each is optional. It is safe for concurrent use.
 type Sources struct {
 	Databases    []*pgxpool.Pool
 	Kafka        *kadm.Client
 	Registry     *subjects.Client
 	ContractsDir string
-	Timeout      time.Duration
+	Timeout      time.Duration // how long a part may take to answer before it counts as down
+	// Flags has for each database the flags that suggested commands reach it by. Without it they name only its address.
+	Flags []string
 
 	mu    sync.Mutex
 	stamp string
@@ -69,12 +67,11 @@ func (s *Sources) Contracts() ([]*contract.Contract, error) {
 
 // Within runs read against one part, and words a silence.
 func (s *Sources) Within(ctx context.Context, read func(context.Context) error) error {
-	timeout := cmp.Or(s.Timeout, DefaultTimeout)
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
 	err := read(ctx)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("no answer within %s", timeout)
+		return fmt.Errorf("no answer within %s", s.Timeout)
 	}
 	return err
 }
@@ -121,7 +118,9 @@ func (s *Sources) Take(ctx context.Context) *Snapshot {
 	var reading sync.WaitGroup
 	for i, pool := range s.Databases {
 		reading.Go(func() {
-			snap.Databases[i] = NameDatabase(pool)
+			if snap.Databases[i] = NameDatabase(pool); s.Flags != nil {
+				snap.Databases[i].flags = s.Flags[i]
+			}
 			snap.Databases[i].Error = errorText(s.Within(ctx, func(ctx context.Context) error { return snap.Databases[i].read(ctx, pool) }))
 		})
 	}

@@ -58,7 +58,7 @@ func (s *Snapshot) findProblems() []Problem {
 	}
 	for _, d := range s.Deprecated {
 		if len(d.Readers) > 0 {
-			found.add(Warning, "", "%s version %d is deprecated%s, and still read by %s", d.Type, d.Version, d.SunsetText(), strings.Join(d.Readers, ", "))
+			found.add(Warning, "", "%s version %d is deprecated%s, and still read by %s", d.Type, d.Version, d.sunsetText(), strings.Join(d.Readers, ", "))
 		}
 	}
 	order := []Level{Down, Stuck, Warning}
@@ -66,8 +66,8 @@ func (s *Snapshot) findProblems() []Problem {
 	return found
 }
 
-// SunsetText is a clause about the sunset, if there is one.
-func (d Deprecated) SunsetText() string {
+// sunsetText is a clause about the sunset, if there is one.
+func (d Deprecated) sunsetText() string {
 	if d.Sunset.IsZero() {
 		return ""
 	}
@@ -75,32 +75,32 @@ func (d Deprecated) SunsetText() string {
 }
 
 func (p *problems) inDatabase(db Database) {
-	command := func(words string) string { return "postern " + words + " --database " + display.Word(db.Address) }
+	doctor, list := db.Command("postern doctor"), db.Command("postern parked list")
 	if db.Error != "" {
 		p.add(Down, "", "Database %s cannot be read: %s", db.Name, db.Error)
 		return
 	}
 	if len(db.Relays) == 0 && len(db.Outboxes) > 0 && db.Outboxes[0].Rows > 0 {
-		p.add(Stuck, command("doctor"), "The outbox of %s has rows, and no relay has ever run on it", db.Name)
+		p.add(Stuck, doctor, "The outbox of %s has rows, and no relay has ever run on it", db.Name)
 	}
 	for _, r := range db.Relays {
 		switch {
 		case r.SlotFault != "":
-			p.add(Stuck, command("doctor"), "Relay %s is %s, and %s", r.Slot, r.State, r.SlotFault)
+			p.add(Stuck, doctor, "Relay %s is %s, and %s", r.Slot, r.State, r.SlotFault)
 		case r.State == Stopped:
 			p.add(Stuck, "", "No relay leads slot %s, which keeps %s of WAL", r.Slot, display.Bytes(r.RetainedWALBytes))
 		case r.State == Halted:
-			p.add(Stuck, command("parked list"), "Relay %s has halted, since every row fails. Mend the contracts, or run `postern parked resume`", r.Slot)
+			p.add(Stuck, list, "Relay %s has halted, since every row fails. Mend the contracts, or run `postern parked resume`", r.Slot)
 		case r.State == Waiting:
-			p.add(Stuck, command("doctor"), "Relay %s is %s", r.Slot, r.WaitingFor)
+			p.add(Stuck, doctor, "Relay %s is %s", r.Slot, r.WaitingFor)
 		}
 		if r.NearWALLimit() {
-			p.add(Warning, command("doctor"), "Postgres will invalidate slot %s after %s more of WAL", r.Slot, display.Bytes(max(*r.SafeWALBytes, 0)))
+			p.add(Warning, doctor, "Postgres will invalidate slot %s after %s more of WAL", r.Slot, display.Bytes(max(*r.SafeWALBytes, 0)))
 		}
 	}
 	for _, t := range db.Parked {
 		if t.Failed > 0 {
-			p.add(Warning, command("parked list"), "%s has %s parked and %s waiting; the oldest came %s ago",
+			p.add(Warning, list, "%s has %s parked and %s waiting; the oldest came %s ago",
 				t.Owner, display.Count(t.Failed, "failed event"), display.Number(t.Waiting), display.Age(t.Oldest))
 		}
 	}
