@@ -125,9 +125,9 @@ func TestADeadlockBetweenHandlersCountsAgainstNoEvent(t *testing.T) {
 
 func TestThroughPgBouncerInTransactionMode(t *testing.T) {
 	w := newTopic(t, 3)
-	bouncer := rig.NewPgBouncer(t, w.url)
+	bouncer := rig.PgBouncer(t, w.url)
 	for i, mode := range []pgx.QueryExecMode{pgx.QueryExecModeExec, pgx.QueryExecModeSimpleProtocol, pgx.QueryExecModeCacheDescribe} {
-		config, err := pgxpool.ParseConfig(bouncer.URL)
+		config, err := pgxpool.ParseConfig(bouncer)
 		rig.Check(t, err)
 		config.ConnConfig.DefaultQueryExecMode = mode
 		pool, err := pgxpool.NewWithConfig(t.Context(), config)

@@ -55,10 +55,10 @@ func (bare) PosternContract() *schemas.Contract { return &bareContract }
 
 func TestRowsAreExactInEveryQueryMode(t *testing.T) {
 	pool := database(t)
-	outbox, bouncer := producertest.Watch(t, pool), rig.NewPgBouncer(t, pool.Config().ConnString())
+	outbox, bouncer := producertest.Watch(t, pool), rig.PgBouncer(t, pool.Config().ConnString())
 	const awkward = `NULL, {"a\b"} 'ñ' $1 <😀>`
 	for mode, url := range map[string]string{
-		"cache_statement": pool.Config().ConnString(), "cache_describe": bouncer.URL, "describe_exec": bouncer.URL, "exec": bouncer.URL, "simple_protocol": bouncer.URL,
+		"cache_statement": pool.Config().ConnString(), "cache_describe": bouncer, "describe_exec": bouncer, "exec": bouncer, "simple_protocol": bouncer,
 	} {
 		separator := map[bool]string{true: "&", false: "?"}[strings.Contains(url, "?")]
 		through := rig.Pool(t, url+separator+"default_query_exec_mode="+mode)

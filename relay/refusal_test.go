@@ -43,7 +43,7 @@ func TestUnfitServerIsRefused(t *testing.T) {
 
 func TestPoolerIsNamed(t *testing.T) {
 	f := newFixture(t)
-	f.launch("--database", rig.NewPgBouncer(t, f.url).URL).WaitFor(t, "needs a direct connection")
+	f.launch("--database", rig.PgBouncer(t, f.url)).WaitFor(t, "needs a direct connection")
 }
 
 func TestNoSuperuserIsNeeded(t *testing.T) {

@@ -135,7 +135,7 @@ func TestDoctorsFixesTakeAPlainRoleToAWorkingRelay(t *testing.T) {
 	p.flags = []string{"--for=consumer"}
 	p.mend("consumer's tables", doctor.Failed)
 	p.mend("consumer's privileges", doctor.Failed)
-	p.flags = []string{"--database", rig.NewPgBouncer(t, p.database).URL}
+	p.flags = []string{"--database", rig.PgBouncer(t, p.database)}
 	p.check("direct connection", doctor.Failed)
 	p.run(0, "0 failed", append([]string{"doctor", "--for=consumer"}, p.flags...)...)
 }

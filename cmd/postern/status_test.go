@@ -113,7 +113,7 @@ func TestStatusShowsWhatIsDownBesideTheRest(t *testing.T) {
 	silent.BlackHole()
 	args := []string{
 		"status", "--brokers", refusing.Addr(), "--registry", "http://me:hunter2@" + refusing.Addr(),
-		"--database", rig.NewPgBouncer(t, d.database).URL, "--database", "postgres://me:hunter2@" + refusing.Addr() + "/other", "--database", rig.Database(t),
+		"--database", rig.PgBouncer(t, d.database), "--database", "postgres://me:hunter2@" + refusing.Addr() + "/other", "--database", rig.Database(t),
 	}
 	s := deskJSON[pipeline.Snapshot](d, args...)
 	if s.Databases[0].Error != "" || len(s.Databases[0].Outboxes) != 1 || s.Databases[1].Error == "" || !strings.Contains(s.Databases[2].Error, "no Postern tables") ||

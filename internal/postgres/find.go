@@ -7,8 +7,7 @@ import (
 	"slices"
 )
 
-// ErrNotInstalled says that Find found no server.
-var ErrNotInstalled = errors.New("no Postgres server is installed: add one with `apt-get install postgresql`, " +
+var errNotInstalled = errors.New("no Postgres server is installed: add one with `apt-get install postgresql`, " +
 	"`brew install postgresql@18` or `micromamba install -c conda-forge postgresql`")
 
 // Find returns the folder of the installed server's programs: the one on PATH, or else the newest in the
@@ -28,5 +27,5 @@ func Find() (string, error) {
 			return filepath.Dir(slices.Max(found)), nil
 		}
 	}
-	return "", ErrNotInstalled
+	return "", errNotInstalled
 }

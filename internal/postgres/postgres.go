@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/postern/postern/internal/child"
 )
@@ -28,7 +29,10 @@ const (
 	Immediate = Mode(syscall.SIGQUIT) // a crash: the next start recovers
 )
 
-const stopGrace = time.Minute
+const (
+	stopGrace         = time.Minute
+	codeWrongPassword = "28P01"
+)
 
 // Cluster is a data folder and the server that runs on it. Its superuser is postgres.
 type Cluster struct {
@@ -108,6 +112,9 @@ func (c *Cluster) Start(ctx context.Context) error {
 		err := c.Exec(ctx, "SELECT 1")
 		if err == nil {
 			return nil
+		}
+		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == codeWrongPassword {
+			return errors.Join(fmt.Errorf("the cluster in %s has another password; remove that folder to start afresh", c.Dir), c.Stop(Fast))
 		}
 		select {
 		case <-c.server.Done():

@@ -15,7 +15,7 @@ func NewApicurio(t testing.TB) string {
 	t.Helper()
 	const name = "apicurio-registry-app-" + apicurioVersion
 	archive := filepath.Join(Jars(t, "io.apicurio:apicurio-registry-app:"+apicurioVersion+":tar.gz:all"), name+"-all.tar.gz")
-	dir, err := Cached("apicurio", []string{apicurioVersion}, func(dir string) error {
+	dir, err := cached("apicurio", []string{apicurioVersion}, func(dir string) error {
 		return run(t.Context(), "tar", "-xzf", archive, "-C", dir)
 	})
 	Check(t, err)

@@ -13,7 +13,7 @@ var built sync.Map // binary's path: func() error
 // Compile builds a main package, named from the repository's root ("./cmd/postern"), once per process.
 // Binaries stay in bin/test, where other test processes find them up to date and skip the link.
 func Compile(ctx context.Context, pkg string, flags ...string) (string, error) {
-	root, err := Root()
+	root, err := moduleRoot()
 	if err != nil {
 		return "", err
 	}

@@ -10,9 +10,9 @@ import (
 	"syscall"
 )
 
-// Cached returns a folder in the user's cache that fill has filled, whole, once for this name and these
+// cached returns a folder in the user's cache that fill has filled, whole, once for this name and these
 // inputs. Processes that ask together wait for the first.
-func Cached(name string, inputs []string, fill func(dir string) error) (string, error) {
+func cached(name string, inputs []string, fill func(dir string) error) (string, error) {
 	cache, err := cacheDir()
 	if err != nil {
 		return "", err

@@ -28,7 +28,7 @@ type DebeziumConfig struct {
 // StartDebezium starts the worker and returns at once. A connector streams when its slot is active.
 // Brokers of StartKafka create no topic unasked: create them, or set topic.creation.default.*.
 func StartDebezium(ctx context.Context, config DebeziumConfig) (*Process, error) {
-	java, err := LookPath("java")
+	java, err := lookPath("java")
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ func StartDebezium(ctx context.Context, config DebeziumConfig) (*Process, error)
 	if err != nil {
 		return nil, err
 	}
-	plugin, err := FetchJars(ctx, "io.debezium:debezium-connector-postgres:"+DebeziumVersion,
+	plugin, err := fetchJars(ctx, "io.debezium:debezium-connector-postgres:"+DebeziumVersion,
 		"io.debezium:debezium-connect-plugins:"+DebeziumVersion, "!org.apache.kafka", "!org.slf4j")
 	if err != nil {
 		return nil, err

@@ -10,8 +10,8 @@ import (
 	"testing"
 )
 
-// LookPath finds an installed program.
-func LookPath(name string) (string, error) {
+// lookPath finds an installed program.
+func lookPath(name string) (string, error) {
 	for _, candidate := range []string{name, "/usr/sbin/" + name} {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path, nil
@@ -23,23 +23,23 @@ func LookPath(name string) (string, error) {
 // Program finds an installed program, such as java, node or chromium. Without it the test fails.
 func Program(t testing.TB, name string) string {
 	t.Helper()
-	path, err := LookPath(name)
+	path, err := lookPath(name)
 	Check(t, err)
 	return path
 }
 
 func run(ctx context.Context, program string, args ...string) error {
-	path, err := LookPath(program)
+	path, err := lookPath(program)
 	if err == nil {
 		_, err = Exec(ctx, Command{Path: path, Args: args})
 	}
 	return err
 }
 
-// FetchJars returns a folder of Maven artifacts with all that they need at run time. Each is
+// fetchJars returns a folder of Maven artifacts with all that they need at run time. Each is
 // "group:artifact:version"; or "group:artifact:version:type:classifier", which comes without its
 // dependencies; or "!group", which leaves that group out.
-func FetchJars(ctx context.Context, artifacts ...string) (string, error) {
+func fetchJars(ctx context.Context, artifacts ...string) (string, error) {
 	const alone = "<exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>"
 	var dependencies strings.Builder
 	var excluded []string
@@ -57,7 +57,7 @@ func FetchJars(ctx context.Context, artifacts ...string) (string, error) {
 		fmt.Fprintf(&dependencies, "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version>%s</dependency>\n",
 			p[0], p[1], p[2], extra)
 	}
-	return Cached("jars", artifacts, func(dir string) error {
+	return cached("jars", artifacts, func(dir string) error {
 		pom := filepath.Join(dir, "pom.xml")
 		text := "<project><modelVersion>4.0.0</modelVersion><groupId>postern</groupId><artifactId>rig</artifactId>" +
 			"<version>1</version><packaging>pom</packaging><dependencies>\n" + dependencies.String() + "</dependencies></project>"
@@ -73,36 +73,31 @@ func FetchJars(ctx context.Context, artifacts ...string) (string, error) {
 	})
 }
 
-// Jars is FetchJars for a test.
+// Jars is fetchJars for a test.
 func Jars(t testing.TB, artifacts ...string) string {
 	t.Helper()
-	dir, err := FetchJars(t.Context(), artifacts...)
+	dir, err := fetchJars(t.Context(), artifacts...)
 	Check(t, err)
 	return dir
 }
 
-// FetchConda returns the bin folder of an environment with conda-forge's packages, each "name=version".
-func FetchConda(ctx context.Context, packages ...string) (string, error) {
-	dir, err := Cached("conda", packages, func(dir string) error {
+// Conda returns the bin folder of an environment with conda-forge's packages, each "name=version".
+func Conda(t testing.TB, packages ...string) string {
+	t.Helper()
+	dir, err := cached("conda", packages, func(dir string) error {
 		// The packages' own cache lies beside the environment, whose files may be links into it.
-		return run(ctx, "micromamba", append([]string{
+		return run(t.Context(), "micromamba", append([]string{
 			"create", "--yes", "--quiet", "--root-prefix", filepath.Join(filepath.Dir(dir), "mamba"),
 			"--prefix", filepath.Join(dir, "env"), "--override-channels", "--channel", "conda-forge",
 		}, packages...)...)
 	})
-	return filepath.Join(dir, "env", "bin"), err
-}
-
-// Conda is FetchConda for a test.
-func Conda(t testing.TB, packages ...string) string {
-	t.Helper()
-	bin, err := FetchConda(t.Context(), packages...)
 	Check(t, err)
-	return bin
+	return filepath.Join(dir, "env", "bin")
 }
 
-// FetchPython returns a Python interpreter that has the other implementations that tests compare with.
-func FetchPython(ctx context.Context) (string, error) {
+// Python returns an interpreter that has the other implementations that tests compare with.
+func Python(t testing.TB) string {
+	t.Helper()
 	packages := []string{
 		"confluent-kafka[avro,schemaregistry]==2.16.2",
 		"cryptography==51.0.1",
@@ -111,19 +106,22 @@ func FetchPython(ctx context.Context) (string, error) {
 		"requests==2.34.2",
 	}
 	const interpreter = "bin/python"
-	dir, err := Cached("python", packages, func(dir string) error {
-		if err := run(ctx, "python3", "-m", "venv", dir); err != nil {
+	dir, err := cached("python", packages, func(dir string) error {
+		if err := run(t.Context(), "python3", "-m", "venv", dir); err != nil {
 			return err
 		}
-		return run(ctx, filepath.Join(dir, interpreter), append([]string{"-m", "pip", "install", "--quiet"}, packages...)...)
+		return run(t.Context(), filepath.Join(dir, interpreter), append([]string{"-m", "pip", "install", "--quiet"}, packages...)...)
 	})
-	return filepath.Join(dir, interpreter), err
+	Check(t, err)
+	return filepath.Join(dir, interpreter)
 }
 
-// Python is FetchPython for a test.
-func Python(t testing.TB) string {
+// NodeModules returns a folder for NODE_PATH that holds npm packages, each "name@version".
+func NodeModules(t testing.TB, packages ...string) string {
 	t.Helper()
-	python, err := FetchPython(t.Context())
+	dir, err := cached("node", packages, func(dir string) error {
+		return run(t.Context(), "npm", append([]string{"install", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund"}, packages...)...)
+	})
 	Check(t, err)
-	return python
+	return filepath.Join(dir, "node_modules")
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"testing"
 	"time"
 
@@ -22,7 +21,7 @@ const KafkaVersion = "4.4.0"
 
 // KafkaJars returns the folder of the jars of Apache Kafka, its tools and Kafka Connect.
 func KafkaJars(ctx context.Context) (string, error) {
-	return FetchJars(ctx,
+	return fetchJars(ctx,
 		"org.apache.kafka:kafka_2.13:"+KafkaVersion,
 		"org.apache.kafka:kafka-tools:"+KafkaVersion,
 		"org.apache.kafka:connect-runtime:"+KafkaVersion,
@@ -176,12 +175,6 @@ func (b *Broker) Restart(ctx context.Context) error {
 	b.Kill()
 	return b.Start(ctx)
 }
-
-// Pause freezes the broker, with its connections open.
-func (b *Broker) Pause() { b.Signal(syscall.SIGSTOP) }
-
-// Resume continues after Pause.
-func (b *Broker) Resume() { b.Signal(syscall.SIGCONT) }
 
 // Proxy returns what stands before a Proxied listener.
 func (b *Broker) Proxy(listener string) *Proxy { return b.proxies[listener] }

@@ -17,7 +17,7 @@ appender.console.layout.pattern=%d{ISO8601} %level %logger{1}: %message%n
 `
 
 func (k *Kafka) javaCommand(ctx context.Context, fullSpeed bool) (Command, error) {
-	java, err := LookPath("java")
+	java, err := lookPath("java")
 	if err != nil {
 		return Command{}, err
 	}
@@ -44,7 +44,7 @@ func (b *Broker) reserve(listeners []Listener) error {
 		}
 		b.ports[l.Name], b.advertised[l.Name] = port, loopback(port)
 		if l.Proxied {
-			proxy, err := StartProxy(loopback(port))
+			proxy, err := startProxy(loopback(port))
 			if err != nil {
 				return err
 			}

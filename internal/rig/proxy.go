@@ -23,8 +23,8 @@ type Proxy struct {
 	cut  context.CancelFunc
 }
 
-// StartProxy listens on a new port and forwards to target, a host and port.
-func StartProxy(target string) (*Proxy, error) {
+// startProxy listens on a new port and forwards to target, a host and port.
+func startProxy(target string) (*Proxy, error) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return nil, err
@@ -39,7 +39,7 @@ func StartProxy(target string) (*Proxy, error) {
 // NewProxy starts a proxy that lasts as long as the test.
 func NewProxy(t testing.TB, target string) *Proxy {
 	t.Helper()
-	p, err := StartProxy(target)
+	p, err := startProxy(target)
 	Check(t, err)
 	t.Cleanup(p.Close)
 	return p

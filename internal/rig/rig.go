@@ -18,7 +18,7 @@
 //
 // Whatever takes a testing.TB fails the test on an error and cleans up after it. Programs that are not
 // tests call the function beneath, which takes a context and returns the error: StartPostgres, StartKafka,
-// StartPgBouncer, StartProxy, Spawn, Compile, FetchJars, FetchConda, FetchPython, Poll and Port.
+// StartDebezium, Spawn, Compile, Poll and Port.
 package rig
 
 import (
@@ -84,8 +84,8 @@ func unique(hint string) string {
 	return hint[:min(len(hint), 24)] + "_" + strings.ToLower(rand.Text()[:8])
 }
 
-// Root returns the folder of the module that holds the current folder.
-func Root() (string, error) {
+// moduleRoot returns the folder of the module that holds the current folder.
+func moduleRoot() (string, error) {
 	dir, err := os.Getwd()
 	for ; err == nil && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
@@ -98,7 +98,7 @@ func Root() (string, error) {
 // Path returns the absolute form of a path within the repository.
 func Path(t testing.TB, path string) string {
 	t.Helper()
-	root, err := Root()
+	root, err := moduleRoot()
 	Check(t, err)
 	return filepath.Join(root, path)
 }

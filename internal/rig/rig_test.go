@@ -2,6 +2,7 @@ package rig_test
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -66,11 +67,19 @@ func TestPromotedStandbyHasTheData(t *testing.T) {
 	}
 }
 
+func TestAWrongPasswordEndsTheStart(t *testing.T) {
+	server := rig.NewPostgres(t, rig.PostgresConfig{Password: "first"})
+	rig.Check(t, server.Stop(rig.Fast))
+	server.Password = "second"
+	if err := server.Start(t.Context()); err == nil || !strings.Contains(err.Error(), "another password") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestPgBouncerReachesTheDatabase(t *testing.T) {
 	url := rig.Database(t)
-	number(t, url, `SELECT 1`)
 	const id = `SELECT oid::int FROM pg_database WHERE datname = current_database()`
-	if direct, pooled := number(t, url, id), number(t, rig.NewPgBouncer(t, url).URL, id); direct != pooled {
+	if direct, pooled := number(t, url, id), number(t, rig.PgBouncer(t, url), id); direct != pooled {
 		t.Fatalf("database %d through the pool, want %d", pooled, direct)
 	}
 }
