@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/postern/postern/internal/broker"
 	"github.com/postern/postern/internal/contract"
 	"github.com/postern/postern/internal/subjects"
 )
@@ -65,7 +66,7 @@ func (s *Sources) Contracts() ([]*contract.Contract, error) {
 	return s.set.All(), err
 }
 
-// Within runs read against one part, and words a silence.
+// Within runs read against one part, and words a silence or a cut connection.
 func (s *Sources) Within(ctx context.Context, read func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
@@ -73,7 +74,7 @@ func (s *Sources) Within(ctx context.Context, read func(context.Context) error) 
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("no answer within %s", s.Timeout)
 	}
-	return err
+	return broker.Explain(err)
 }
 
 // Snapshot is the pipeline at one moment. A part that was not given is nil.

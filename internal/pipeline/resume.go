@@ -11,11 +11,10 @@ import (
 	"github.com/postern/postern/internal/parked"
 )
 
-var errNotHalted = errors.New("no such relay is halted here (see `postern status`). " +
-	"A paused consumer needs no command: it goes on once its handler works, or when it restarts with a higher PauseAfter")
+var errNotHalted = errors.New("no such relay is halted here (see `postern status`). For a paused consumer, give --consumer NAME")
 
-// Resume tells the halted relays, or the one on slot, to park what fails. It records who said so, under
-// the number 0, and returns their slots.
+// Resume tells the halted relays, or the one on slot, to park what fails. It records who said so,
+// and returns their slots.
 func Resume(ctx context.Context, pool *pgxpool.Pool, slot string, by parked.Actor) (slots []string, err error) {
 	err = pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
 		installed, err := ledger.Installed(ctx, tx)
@@ -26,8 +25,7 @@ func Resume(ctx context.Context, pool *pgxpool.Pool, slot string, by parked.Acto
 			return errNotHalted
 		}
 		for i := 0; err == nil && i < len(slots); i++ {
-			_, err = tx.Exec(ctx, `INSERT INTO postern.parked_actions (parked_seq, owner, event_id, action, actor, note)
-				VALUES (0, $1, '', 'resume', $2, $3)`, string(parked.Relay(slots[i])), by.Name, by.Note)
+			err = parked.Relay(slots[i]).Resume(ctx, tx, by)
 		}
 		return err
 	})
