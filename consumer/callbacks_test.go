@@ -92,10 +92,7 @@ func TestConcurrentDuplicatesWaitAndGetTheStoredReply(t *testing.T) {
 		req := w.callback(booking("e-1", "a"))
 		senders.Go(func() { answers[i] = answer(handlerOf(c), req) })
 	}
-	rig.Eventually(t, "a duplicate waits", func() bool {
-		return len(w.texts("SELECT query FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'")) > 0
-	})
-	close(release)
+	w.awaitRival(release)
 	senders.Wait()
 	all := strings.Join(answers, "\n")
 	if strings.Count(all, `201 {"run":2}`) != 49 || strings.Count(all, "500 handler-failed") != 1 {

@@ -73,6 +73,28 @@ func TestMessageDescribesItsEventAndAHandlerCanPublish(t *testing.T) {
 	w.expect(w.texts("SELECT o.id FROM postern.outbox o JOIN postern.inbox i ON i.xmin = o.xmin"), "e-2")
 }
 
+// Copies lie in several partitions after the topic has gained some.
+func TestConcurrentDuplicatesInSeveralPartitionsApplyOnce(t *testing.T) {
+	w := newTopic(t, 5)
+	copies := make([]*kgo.Record, 50)
+	for i := range copies {
+		copies[i] = w.record(booking("e-1", "a"))
+		copies[i].Partition = int32(i) % w.partitions
+	}
+	w.send(copies...)
+	release := make(chan struct{})
+	c := w.consumerOn(rig.Pool(t, w.url), consumer.Config{})
+	consumer.Handle(c, func(ctx context.Context, tx pgx.Tx, m booked) error {
+		<-release
+		return effect(ctx, tx, m)
+	})
+	w.run(c)
+	w.awaitRival(release)
+	w.awaitStats(c, "the counts", func(s consumer.Stats) bool { return s.Applied == 1 && s.Duplicates == 49 })
+	w.publish(booking("e-2", "a"))
+	w.await(w.effects, "e-1", "e-2")
+}
+
 func TestBatchSizeOneTakesATransactionPerEvent(t *testing.T) {
 	w := newTopic(t, 1)
 	w.publish(bookings(0, 50, 5)...)
@@ -310,7 +332,7 @@ func TestAKafkaOutageIsReportedAndDelaysNoShutdown(t *testing.T) {
 	stop := w.background(func(ctx context.Context) error { return c.Run(ctx, kafka) })
 	w.settled()
 	proxy.Refuse()
-	w.awaitStats(c, "a pause that blames no setting", func(s consumer.Stats) bool { return strings.Contains(s.Paused, "restarting or cut off") })
+	w.awaitStats(c, "the pause", func(s consumer.Stats) bool { return s.Paused != "" })
 	w.publish(booking("e-2", "a"))
 	proxy.Heal()
 	w.await(w.effects, "e-1", "e-2")
@@ -320,6 +342,24 @@ func TestAKafkaOutageIsReportedAndDelaysNoShutdown(t *testing.T) {
 		var stacks strings.Builder
 		rig.Check(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1))
 		return !strings.Contains(stacks.String(), "postern/consumer.")
+	})
+}
+
+func TestACutConnectionIsNotBlamedOnTLS(t *testing.T) {
+	w := newTopic(t, 1)
+	kafka := w.kafka()
+	kafka.Options = append(kafka.Options, kgo.Dialer(func(context.Context, string, string) (net.Conn, error) {
+		ours, theirs := net.Pipe()
+		go func() {
+			defer theirs.Close()
+			_, _ = theirs.Read(make([]byte, 4096)) // the first request, which gets no answer
+		}()
+		return ours, nil
+	}))
+	c := w.recorder(consumer.Config{})
+	w.background(func(ctx context.Context) error { return c.Run(ctx, kafka) })
+	w.awaitStats(c, "a fair reason", func(s consumer.Stats) bool {
+		return strings.Contains(s.Paused, "restarting or cut off") && !strings.Contains(s.Paused, "is TLS missing")
 	})
 }
 

@@ -310,6 +310,15 @@ func (w *world) settled() {
 	}, fmt.Sprint(total))
 }
 
+// awaitRival closes release once a transaction waits for another's claim.
+func (w *world) awaitRival(release chan struct{}) {
+	w.Helper()
+	defer close(release)
+	rig.Eventually(w, "a duplicate waits", func() bool {
+		return len(w.texts("SELECT query FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'")) > 0
+	})
+}
+
 // expectOnceInOrder checks the promises Once and Ordered for n events whose ids ascend.
 func (w *world) expectOnceInOrder(n int) {
 	w.Helper()

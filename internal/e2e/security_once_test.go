@@ -3,30 +3,25 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/postern/postern/consumer"
+	"github.com/postern/postern/internal/keys"
 	"github.com/postern/postern/internal/rig"
 )
 
 // direct is a site whose consumer hears from the relay's topic, or from a webhook, with nothing between.
 type direct struct {
 	*site
-	overHTTP       bool
 	relay, webhook *rig.Process
-	stopConsumer   func()
-	url            string
-	dropAnswer     atomic.Bool
-	generation     int // of the keys in use
+	stopReceiver   func()
 	admin          *kadm.Client
 }
 
@@ -40,51 +35,26 @@ func TestOnce(t *testing.T) {
 			t.Run("key trusted after its events", s.testLateKey)
 			t.Run("crash between commit and answer", s.testCrash)
 			t.Run("key rotation", func(t *testing.T) { s.testResend(t, s.rotate) })
-			t.Run("compatible contract change", func(t *testing.T) {
-				s.testResend(t, func() { s.writeContract(`, {"name": "planta", "type": "int", "default": 0}`) })
-			})
+			t.Run("compatible contract change", func(t *testing.T) { s.testResend(t, s.addField) })
 		})
 	}
 }
 
 func startDirect(t *testing.T, overHTTP bool) *direct {
-	s := &direct{site: newSite(t), overHTTP: overHTTP, admin: kadm.NewClient(rig.Client(t, rig.Brokers(t)))}
-	for _, name := range []string{"former", "relay0", "webhook0"} {
+	s := &direct{site: newSite(t), admin: kadm.NewClient(rig.Client(t, rig.Brokers(t)))}
+	for _, name := range []string{"former", "relay", "webhook"} {
 		s.newKey(name, s.source)
 	}
 	s.trust("trust.yaml", "former", "AulaReservada")
-	s.trust("webhook.yaml", "relay0", "AulaReservada")
-	s.newConsumer()
+	s.trust("webhook.yaml", "relay", "AulaReservada")
+	s.relay = s.startRelay("relay")
 	if overHTTP {
-		s.serve()
-	} else {
-		s.stopConsumer = s.consume(s.topic)
+		s.receiver.Listen = rig.FreeAddr(t)
+		s.webhook = s.startWebhook("webhook", "access="+s.receiver.url())
 	}
-	s.startSenders()
+	s.newConsumer()
+	s.stopReceiver = s.receive()
 	return s
-}
-
-func (s *direct) serve() {
-	server := httptest.NewUnstartedServer(nil)
-	s.url = "http://" + server.Listener.Addr().String() + "/events"
-	callbacks := s.consumer.Callbacks(consumer.CallbackConfig{PublicURL: s.url})
-	server.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if s.dropAnswer.Swap(false) {
-			callbacks.ServeHTTP(httptest.NewRecorder(), req)
-			panic(http.ErrAbortHandler)
-		}
-		callbacks.ServeHTTP(w, req)
-	})
-	server.Start()
-	s.t.Cleanup(server.Close)
-}
-
-// startSenders gives the webhook a new name each time, so that its own inbox filters nothing out.
-func (s *direct) startSenders() {
-	s.relay = s.startRelay(fmt.Sprint("relay", s.generation))
-	if s.overHTTP {
-		s.webhook = s.startWebhook(fmt.Sprint("webhook", s.generation), fmt.Sprintf("access%d=%s", s.published, s.url))
-	}
 }
 
 func (s *direct) publishHonest(t *testing.T) (id string) {
@@ -100,72 +70,67 @@ func (s *direct) testLateKey(t *testing.T) {
 	if got := s.effects(first) + s.effects(second); got != "" {
 		t.Fatalf("an untrusted key booked %q", got)
 	}
-	s.trust("trust.yaml", "relay0", "AulaReservada")
-	s.trust("trust.yaml", "webhook0", "AulaReservada")
-	rig.Eventually(t, "both are applied", func() bool { return s.outcomes()[wasApplied] == 2 })
+	s.trust("trust.yaml", "webhook", "AulaReservada")
+	s.trust("trust.yaml", "relay", "AulaReservada")
+	rig.Eventually(t, "both are applied, and nothing is left to read again", func() bool {
+		var left bool
+		rig.Check(t, s.inbox.QueryRow(t.Context(), "SELECT EXISTS (SELECT FROM postern.inbox_offset WHERE unverified_from IS NOT NULL)").Scan(&left))
+		return s.outcomes()[wasApplied] == 2 && !left
+	})
 	s.awaitOnce(t, first)
 	s.awaitOnce(t, second)
 	s.publishHonest(t)
 }
 
-// testCrash loses what follows the commit: the HTTP answer, or the group's offset in Kafka.
-func (s *direct) testCrash(t *testing.T) {
-	var id string
-	if s.overHTTP {
-		s.dropAnswer.Store(true)
-		s.expect(t, map[string]int64{wasApplied: 1, wasDuplicate: 1}, func() { id = s.publish(0) })
-	} else {
-		before, err := s.admin.ListEndOffsets(t.Context(), s.topic)
-		rig.Check(t, err)
-		id = s.publishHonest(t)
-		s.stopConsumer()
-		rig.Check(t, s.admin.CommitAllOffsets(t.Context(), s.source, before.Offsets()))
-		s.newConsumer()
-		s.stopConsumer = s.consume(s.topic)
+// rotate replaces the senders' keys, and returns what `postern tail` shows of the relay's new one.
+func (s *direct) rotate(t *testing.T) (mark string) {
+	for _, name := range []string{"webhook", "relay"} {
+		set := s.postern("keys", "rotate", "--key", name, "--out", "next", "--trust", "trust.yaml")
+		rig.Check(t, os.WriteFile(filepath.Join(s.dir, name+".jwk"), []byte(set), 0o600))
+		rig.Check(t, os.Rename(filepath.Join(s.dir, "next"), filepath.Join(s.dir, name)))
+	}
+	s.trust("webhook.yaml", "relay", "AulaReservada")
+	s.relay.WaitFor(t, "signing with a new key")
+	key, err := keys.Load(filepath.Join(s.dir, "relay"))
+	rig.Check(t, err)
+	return fmt.Sprintf(`"key_id":%q`, key.ID)
+}
+
+// addField makes the contract grow, and returns what `postern tail` shows of that.
+func (s *direct) addField(t *testing.T) (mark string) {
+	s.writeContract(`, {"name": "planta", "type": "int", "default": 0}`)
+	s.relay.WaitFor(t, "using the changed contracts")
+	return `"planta":0`
+}
+
+// testResend has `postern backfill` send an applied event again, after a change that alters its record.
+func (s *direct) testResend(t *testing.T, change func(*testing.T) (mark string)) {
+	now := func() string { return time.Now().Format(time.RFC3339Nano) }
+	before := now()
+	id := s.publishHonest(t)
+	rig.Eventually(t, "the event is acknowledged", s.acknowledged)
+	mark := change(t)
+	changed := now()
+
+	// A consumer that starts afresh has the changed trust file for certain, and only the inbox for a memory.
+	s.stopReceiver()
+	s.newConsumer()
+	s.stopReceiver = s.receive()
+	if s.webhook != nil { // its own inbox would stop the copy, so a new endpoint takes over from here
+		if s.webhook.Terminate(t) != 0 {
+			t.Fatalf("the webhook did not drain:\n%s", s.webhook.LogTail())
+		}
+		s.postern("consumer", "reset", "webhook."+s.source+"."+id, "--database", s.outboxURL, "--topic", s.topic, "--to", changed)
+		s.webhook = s.startWebhook("webhook", id+"="+s.receiver.url())
+	}
+
+	s.expect(t, map[string]int64{wasDuplicate: 1}, func() { s.postern("backfill", "--database", s.outboxURL, "--since", before) })
+	copies := slices.Collect(strings.Lines(s.postern("tail", s.topic, "--since", before)))
+	if len(copies) != 2 || strings.Contains(copies[0], mark) || !strings.Contains(copies[1], mark) {
+		t.Errorf("want two records of which only the second has %s, got %s", mark, copies)
 	}
 	s.publishHonest(t)
 	s.awaitOnce(t, id)
-}
-
-func (s *direct) rotate() {
-	for role, files := range map[string][]string{"relay": {"trust.yaml", "webhook.yaml"}, "webhook": {"trust.yaml"}} {
-		next := fmt.Sprint(role, s.generation+1)
-		set := s.postern("keys", "rotate", "--key", fmt.Sprint(role, s.generation), "--out", next)
-		rig.Check(s.t, os.WriteFile(filepath.Join(s.dir, next+".jwk"), []byte(set), 0o600))
-		for _, file := range files {
-			s.trust(file, next, "AulaReservada")
-		}
-	}
-	s.generation++
-}
-
-// testResend has the same row sent again after a change that alters its record's bytes.
-func (s *direct) testResend(t *testing.T, change func()) {
-	id := s.publishHonest(t)
-	for _, sender := range []*rig.Process{s.relay, s.webhook} {
-		if sender != nil && sender.Terminate(t) != 0 {
-			t.Fatalf("it did not drain:\n%s", sender.LogTail())
-		}
-	}
-	ends, err := s.admin.ListEndOffsets(t.Context(), s.topic)
-	rig.Check(t, err)
-	_, err = s.admin.DeleteRecords(t.Context(), ends.Offsets()) // the next webhook sees only the second copy
-	rig.Check(t, err)
-	change()
-
-	before := s.outcomes()
-	s.exec(s.outbox, "DELETE FROM postern.outbox WHERE id = $1", id)
-	s.insert(id, 0)
-	s.startSenders()
-	s.awaitOnce(t, s.publish(0))
-	rig.Eventually(t, "the copy counts as a duplicate", func() bool {
-		now := s.outcomes()
-		return now[wasDuplicate] > before[wasDuplicate] && now[wasApplied] > before[wasApplied]
-	})
-	s.awaitOnce(t, id)
-	if n := s.outcomes()["conflict"]; n != 0 {
-		t.Errorf("%d conflicts", n)
-	}
 }
 
 // A backlog's records were signed a day ago. A webhook signs them afresh, and their event time stays old.

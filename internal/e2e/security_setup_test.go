@@ -15,11 +15,13 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/postern/postern/consumer"
 	"github.com/postern/postern/internal/keys"
 	"github.com/postern/postern/internal/registrytest"
 	"github.com/postern/postern/internal/rig"
+	"github.com/postern/postern/internal/serve"
 	"github.com/postern/postern/schemas/campus"
 )
 
@@ -31,6 +33,7 @@ type site struct {
 	registry           string
 	outboxURL          string
 	outbox, inbox      *pgxpool.Pool
+	receiver           receiver
 	consumer           *consumer.Consumer
 	published          int
 }
@@ -44,6 +47,10 @@ func newSite(t *testing.T) *site {
 	s.postern("migrate", "--database", inboxURL, "--for", "consumer")
 	s.exec(s.inbox, "CREATE TABLE effects (n serial, id text, room text)")
 	s.writeContract("")
+	s.receiver = receiver{
+		Name: s.source, Database: inboxURL, TrustFile: filepath.Join(s.dir, "trust.yaml"),
+		Registry: s.registry, Brokers: rig.Brokers(t), Topics: []string{s.topic},
+	}
 	return s
 }
 
@@ -93,26 +100,69 @@ func (s *site) startWebhook(keyName, endpoint string) *rig.Process {
 		"--trust", "webhook.yaml", "--topic", s.topic, "--endpoint", endpoint))
 }
 
-// newConsumer makes the consumer, which trusts what trust.yaml lists.
-func (s *site) newConsumer() {
-	trust, err := consumer.LoadTrust(filepath.Join(s.dir, "trust.yaml"))
-	rig.Check(s.t, err)
-	s.consumer, err = consumer.New(s.inbox, consumer.Config{Name: s.source, Trust: trust, Logger: slog.New(slog.NewTextHandler(s.t.Output(), nil))})
-	rig.Check(s.t, err)
-	consumer.Handle(s.consumer, func(ctx context.Context, tx pgx.Tx, m consumer.Message[campus.AulaReservada]) error {
+// receiver describes the site's consumer fully enough for another process to run it.
+type receiver struct {
+	Name, Database, TrustFile string
+	Listen                    string // where it takes callbacks, in place of reading Kafka
+	Registry                  string
+	Brokers, Topics           []string
+}
+
+const insertEffect = "INSERT INTO effects (id, room) VALUES ($1, $2) RETURNING n"
+
+func (r receiver) newConsumer(pool *pgxpool.Pool, log *slog.Logger) (*consumer.Consumer, error) {
+	trust, err := consumer.LoadTrust(r.TrustFile)
+	if err != nil {
+		return nil, err
+	}
+	c, err := consumer.New(pool, consumer.Config{Name: r.Name, Trust: trust, Logger: log})
+	if err != nil {
+		return nil, err
+	}
+	consumer.Handle(c, func(ctx context.Context, tx pgx.Tx, m consumer.Message[campus.AulaReservada]) error {
 		var n int
-		err := tx.QueryRow(ctx, "INSERT INTO effects (id, room) VALUES ($1, $2) RETURNING n", m.ID, m.Event.AulaID).Scan(&n)
+		err := tx.QueryRow(ctx, insertEffect, m.ID, m.Event.AulaID).Scan(&n)
 		m.Reply(http.StatusCreated, fmt.Appendf(nil, "effect %d", n))
 		return err
 	})
+	return c, nil
 }
 
-// consume runs the consumer on Kafka until stop is called, or the test ends.
+func (r receiver) url() string { return "http://" + r.Listen + "/events" }
+
+func (r receiver) run(ctx context.Context, c *consumer.Consumer, log *slog.Logger) error {
+	if r.Listen == "" {
+		soon := kgo.SessionTimeout(3 * time.Second) // a killed member's partitions move after this
+		return c.Run(ctx, consumer.KafkaConfig{Brokers: r.Brokers, Registry: r.Registry, Topics: r.Topics, Options: []kgo.Opt{soon}})
+	}
+	listener, err := serve.Listen(ctx, r.Listen)
+	if err != nil {
+		return err
+	}
+	return serve.Run(ctx, listener, c.Callbacks(consumer.CallbackConfig{PublicURL: r.url()}), log)
+}
+
+func (s *site) log() *slog.Logger { return slog.New(slog.NewTextHandler(s.t.Output(), nil)) }
+
+// newConsumer makes the consumer, which trusts what trust.yaml lists.
+func (s *site) newConsumer() {
+	var err error
+	s.consumer, err = s.receiver.newConsumer(s.inbox, s.log())
+	rig.Check(s.t, err)
+}
+
+// consume is receive, from these topics.
 func (s *site) consume(topics ...string) (stop func()) {
+	s.receiver.Topics = topics
+	return s.receive()
+}
+
+// receive runs the consumer until stop is called, or the test ends.
+func (s *site) receive() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
-	c, config := s.consumer, consumer.KafkaConfig{Brokers: rig.Brokers(s.t), Registry: s.registry, Topics: topics}
-	go func() { ended <- c.Run(ctx, config) }()
+	r, c := s.receiver, s.consumer
+	go func() { ended <- r.run(ctx, c, s.log()) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		if err := <-ended; err != nil {
@@ -128,14 +178,10 @@ func (s *site) consume(topics ...string) (stop func()) {
 func (s *site) publish(age time.Duration) (id string) {
 	s.published++
 	id = fmt.Sprint("evt-", s.published)
-	s.insert(id, age)
-	return id
-}
-
-func (s *site) insert(id string, age time.Duration) {
 	payload := fmt.Sprintf(`{"eventId": %q, "reservaId": "r-73", "aulaId": "a-12", "inicio": "2026-09-24T08:00:00Z", "fin": "2026-09-24T10:00:00Z"}`, id)
 	s.exec(s.outbox, `INSERT INTO postern.outbox (id, aggregatetype, aggregateid, type, payload, created_at)
 		VALUES ($1, 'reserva', 'r-73', 'AulaReservada', $2, $3)`, id, payload, time.Now().Add(-age))
+	return id
 }
 
 // effects lists the rooms that an event id has booked, once for each time.
