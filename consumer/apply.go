@@ -143,8 +143,8 @@ func (e *event) judge(verdict inbox.Verdict, held bool) (outcome, *refusal) {
 	// A parked event was fresh when it arrived, or an operator has vouched for it since.
 	case verdict == inbox.Stale && (e.row == nil || isPowerless(e.row.Code)):
 		return refused, refusalStale
-	case verdict == inbox.Conflict && e.refusal != nil && e.refusal.code == codeSchema:
-		return refused, &refusal{code: codeSchema, reason: e.refusal.reason}
+	case verdict == inbox.Conflict && e.refusal != nil && e.refusal.code == parked.CodeSchema:
+		return refused, &refusal{code: parked.CodeSchema, reason: e.refusal.reason}
 	case verdict == inbox.Conflict:
 		return refused, refusalConflict
 	case held:

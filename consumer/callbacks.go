@@ -17,6 +17,7 @@ import (
 	"github.com/postern/postern/internal/envelope"
 	"github.com/postern/postern/internal/httpsig"
 	"github.com/postern/postern/internal/inbox"
+	"github.com/postern/postern/internal/parked"
 	"github.com/postern/postern/internal/trust"
 )
 
@@ -152,20 +153,20 @@ func (h *callbacks) answerFailure(w http.ResponseWriter, e *event, err error) {
 		writeProblem(w, http.StatusServiceUnavailable, "unavailable", "the event cannot be applied now; send it again")
 		return
 	}
-	e.outcome, e.verdict = refused, &refusal{code: codeHandler, holds: true}
+	e.outcome, e.verdict = refused, &refusal{code: parked.CodeHandler, holds: true}
 	h.c.stats.count(e)
 	if isPermanent(err) {
-		writeProblem(w, http.StatusUnprocessableEntity, codeHandler, "the handler refused the event")
+		writeProblem(w, http.StatusUnprocessableEntity, parked.CodeHandler, "the handler refused the event")
 	} else {
-		writeProblem(w, http.StatusInternalServerError, codeHandler, "the handler failed; send the event again")
+		writeProblem(w, http.StatusInternalServerError, parked.CodeHandler, "the handler failed; send the event again")
 	}
 }
 
 func statusOf(e *event) int {
 	switch e.verdict.code {
-	case codeConflict:
+	case parked.CodeConflict:
 		return http.StatusConflict
-	case codeMalformed:
+	case parked.CodeMalformed:
 		return http.StatusBadRequest
 	case string(trust.NotPermitted):
 		return http.StatusForbidden

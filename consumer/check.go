@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/postern/postern/internal/envelope"
+	"github.com/postern/postern/internal/parked"
 	"github.com/postern/postern/internal/subjects"
 	"github.com/postern/postern/internal/trust"
 )
@@ -172,21 +173,21 @@ func (c *Consumer) checkEvent(ctx context.Context, e *event, early *trust.Refusa
 	case early != nil:
 		e.refusal = refusalOf(early)
 	case e.Time.After(now.Add(max(c.config.ClockTolerance, trust.RecordTolerance))):
-		e.refusal = &refusal{code: codeFuture, reason: fmt.Sprintf("its time is %s, but it is %s: check both clocks",
+		e.refusal = &refusal{code: string(trust.Future), reason: fmt.Sprintf("its time is %s, but it is %s: check both clocks",
 			e.Time.UTC().Format(time.RFC3339), now.UTC().Format(time.RFC3339))}
 	case forbidden != nil && (e.Type != "" || malformed == nil):
 		e.verified, e.refusal = false, refusalOf(forbidden)
 	case h == nil && e.Type != "":
 	case malformed != nil || unusable != nil:
-		e.refusal = &refusal{code: codeMalformed, reason: cmp.Or(malformed, unusable).Error(), holds: true}
+		e.refusal = &refusal{code: parked.CodeMalformed, reason: cmp.Or(malformed, unusable).Error(), holds: true}
 	case h == nil:
-		e.refusal = &refusal{code: codeMalformed, reason: "it names no type", holds: true}
+		e.refusal = &refusal{code: parked.CodeMalformed, reason: "it names no type", holds: true}
 	default:
 		e.handler = h
 		if err := h.decode(ctx, e); isTransient(err) {
 			return err
 		} else if err != nil {
-			e.refusal = &refusal{code: codeSchema, reason: err.Error(), holds: true}
+			e.refusal = &refusal{code: parked.CodeSchema, reason: err.Error(), holds: true}
 		}
 	}
 	return nil

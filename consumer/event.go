@@ -5,19 +5,6 @@ import (
 
 	"github.com/postern/postern/internal/inbox"
 	"github.com/postern/postern/internal/parked"
-	"github.com/postern/postern/internal/trust"
-)
-
-// The reasons for refusing an event, beside those of the trust policy.
-const (
-	codeFuture    = string(trust.Future)
-	codeStale     = "stale"
-	codeMalformed = "malformed"
-	codeSchema    = "schema"
-	codeConflict  = "conflict"
-	codeHandler   = "handler-failed"
-	codeNoHandler = "no-handler"
-	codeDistrust  = "no-longer-trusted"
 )
 
 // refusal is why an event is not applied.
@@ -28,8 +15,8 @@ type refusal struct {
 }
 
 var (
-	refusalStale    = &refusal{code: codeStale, reason: "it is unknown, but as old as events that the inbox has pruned, so it may have been applied; retry it if it was not"}
-	refusalConflict = &refusal{code: codeConflict, reason: "its producer has used this id for other content"}
+	refusalStale    = &refusal{code: parked.CodeStale, reason: "it is unknown, but as old as events that the inbox has pruned, so it may have been applied; retry it if it was not"}
+	refusalConflict = &refusal{code: parked.CodeConflict, reason: "its producer has used this id for other content"}
 	refusalHeld     = &refusal{code: parked.CodeHeld, reason: "an earlier event of its key is parked", holds: true}
 )
 

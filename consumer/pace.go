@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/postern/postern/internal/inbox"
+	"github.com/postern/postern/internal/parked"
 	"github.com/postern/postern/internal/wait"
 )
 
@@ -84,7 +85,7 @@ func (p *pacer) once(ctx context.Context, try attempt) (events []*event, err err
 // react prepares the next attempt after a failed one.
 func (p *pacer) react(ctx context.Context, events []*event, err error) error {
 	if !errors.As(err, new(handlerError)) || len(events) == 0 {
-		if errors.Is(err, errTooManyFailures) && events[0].refusal != nil && events[0].refusal.code == codeHandler {
+		if errors.Is(err, errTooManyFailures) && events[0].refusal != nil && events[0].refusal.code == parked.CodeHandler {
 			events[0].refusal = nil // the handler gets another try
 		}
 		return p.stall.wait(ctx, err)
@@ -105,6 +106,6 @@ func (p *pacer) react(ctx context.Context, events []*event, err error) error {
 	if e.refusal != nil { // even parking it failed
 		return p.stall.wait(ctx, err)
 	}
-	e.refusal = &refusal{code: codeHandler, reason: err.Error(), holds: true}
+	e.refusal = &refusal{code: parked.CodeHandler, reason: err.Error(), holds: true}
 	return nil
 }

@@ -79,7 +79,7 @@ func (c *Consumer) withOutcome(row parked.Event, e *event) parked.Event {
 		return row
 	}
 	row.Code, row.Reason, row.Holds, row.Revision = e.verdict.code, e.verdict.reason, e.verdict.holds && e.fromKafka(), ""
-	if row.Code == codeSchema {
+	if row.Code == parked.CodeSchema {
 		row.Revision = c.routes.revision()
 	}
 	return row

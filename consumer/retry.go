@@ -66,7 +66,7 @@ func (r *retrier) revive(ctx context.Context, row *parked.Event) (*event, error)
 	var err error
 	switch {
 	case e.isDiscard():
-		e.Meta, e.verified = storedMeta(row, e), wasVerified && row.Code != codeDistrust
+		e.Meta, e.verified = storedMeta(row, e), wasVerified && row.Code != parked.CodeDistrust
 		return e, nil
 	case e.fromKafka():
 		err = r.refresh(ctx, []*event{e})
@@ -78,9 +78,9 @@ func (r *retrier) revive(ctx context.Context, row *parked.Event) (*event, error)
 	case err != nil:
 		return nil, err
 	case wasVerified && !e.verified && e.refusal != nil: // it is no sample, to be trimmed: its offset has passed
-		e.refusal = &refusal{code: codeDistrust, reason: e.refusal.code + ": " + e.refusal.reason, holds: row.Holds}
+		e.refusal = &refusal{code: parked.CodeDistrust, reason: e.refusal.code + ": " + e.refusal.reason, holds: row.Holds}
 	case e.refusal == nil && e.handler == nil:
-		e.refusal = &refusal{code: codeNoHandler, reason: "the consumer has no handler for its type and version", holds: row.Holds}
+		e.refusal = &refusal{code: parked.CodeNoHandler, reason: "the consumer has no handler for its type and version", holds: row.Holds}
 	case e.refusal == nil && r.alone != nil && r.alone.row.Seq == row.Seq:
 		e.tries, e.refusal = r.alone.tries, r.alone.refusal
 	}

@@ -169,6 +169,10 @@ func TestARevocationReachesEventsThatWaitOrAreParked(t *testing.T) {
 	w.settled()
 	w.mark(parked.MarkRetry, "bad-1")
 	w.await(w.parked, "bad-1 failed no-longer-trusted", "stuck failed revoked-key")
+
+	w.mark(parked.MarkDiscard, "bad-1")
+	w.await(w.parked, "stuck failed revoked-key")
+	w.expect(w.texts("SELECT id FROM postern.inbox")) // so a copy under a new key can apply
 }
 
 func TestTheSameIDWithOtherContentIsRefusedAndKept(t *testing.T) {

@@ -22,7 +22,7 @@ type tailCmd struct {
 	Follow   bool             `short:"f" help:"Wait for more records at the end."`
 	Key      string           `help:"Print only this key's records."`
 	Limit    uint             `placeholder:"N" help:"Stop after this many records."`
-	JSON     bool             `hidden:""` // as every report takes it; the output is JSON anyway
+	JSON     bool             `hidden:""` // accepted and unread: every report takes it, and this one is JSON anyway
 }
 
 func (c *tailCmd) Run(ctx context.Context, out cli.Output) error {

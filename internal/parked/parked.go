@@ -46,6 +46,17 @@ const isOpen = "state IN ('failed', 'waiting', 'retry', 'discard')"
 // CodeHeld is the reason code of an event that only waits.
 const CodeHeld = "held"
 
+// The reason codes of a consumer, beside those of the trust policy.
+const (
+	CodeStale     = "stale"
+	CodeMalformed = "malformed"
+	CodeSchema    = "schema"
+	CodeConflict  = "conflict"
+	CodeHandler   = "handler-failed"
+	CodeNoHandler = "no-handler"
+	CodeDistrust  = "no-longer-trusted"
+)
+
 // Owner is the relay or consumer that parked an event, and alone may deliver it.
 type Owner string
 
