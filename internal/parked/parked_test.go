@@ -119,6 +119,31 @@ func TestDueIsBoundedInBytesWhereverTheyAre(t *testing.T) {
 	}
 }
 
+func TestAnInterruptedRetryRevisedKeepsItsProgress(t *testing.T) {
+	t.Parallel()
+	pool, events := store(t), make([]parked.Event, 6000)
+	for i := range events {
+		events[i] = event(fmt.Sprint(i), "t", fmt.Sprint(i), parked.Failed)
+		events[i].Revision = "old"
+	}
+	events[0].Revision, events[1].Revision = "", "new"
+	_, err := owner.Park(t.Context(), pool, events)
+	rig.Check(t, err)
+	_, err = pool.Exec(t.Context(), "ALTER TABLE postern.parked ADD CONSTRAINT obstacle CHECK (seq < 6000 OR state = 'failed')")
+	rig.Check(t, err)
+	first, err := owner.RetryRevised(t.Context(), pool, "new")
+	if first == 0 || err == nil {
+		t.Fatalf("marked %d before the obstacle: %v", first, err)
+	}
+	_, err = pool.Exec(t.Context(), "ALTER TABLE postern.parked DROP CONSTRAINT obstacle")
+	rig.Check(t, err)
+	rest, err := owner.RetryRevised(t.Context(), pool, "new")
+	rig.Check(t, err)
+	if tallies, err := parked.Count(t.Context(), pool, owner); err != nil || first+rest != 5998 || tallies[0].Marked != 5998 {
+		t.Errorf("marked %d and %d; the store has %+v, %v", first, rest, tallies, err)
+	}
+}
+
 func TestPlannerSettingsDoNotReachHandlers(t *testing.T) {
 	t.Parallel()
 	rig.Check(t, pgx.BeginFunc(t.Context(), store(t), func(tx pgx.Tx) error {

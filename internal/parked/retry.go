@@ -126,12 +126,21 @@ func (o Owner) release(ctx context.Context, db DB, keys [][]byte) error {
 }
 
 // RetryRevised marks the events that failed under other contracts than these, and returns their number.
-func (o Owner) RetryRevised(ctx context.Context, db DB, revision string) (int64, error) {
-	tag, err := db.Exec(ctx, `
-		UPDATE postern.parked SET state = 'retry', changed_at = now()
-		WHERE owner = $1 AND state = 'failed' AND revision NOT IN ('', $2)`, string(o), revision)
-	if err != nil {
-		return 0, fmt.Errorf("retry events under new contracts: %w", err)
+// It goes in steps, so that a call that runs out of time leaves less for the next.
+func (o Owner) RetryRevised(ctx context.Context, db DB, revision string) (total int64, err error) {
+	const step = 5000
+	for n, after := int64(step), int64(0); n == step; total += n {
+		err := indexed(ctx, db, each(func() {}, &n, &after), `
+			WITH next AS (
+				SELECT seq FROM postern.parked WHERE owner = $1 AND state BETWEEN 'failed' AND 'failed' AND `+isOpen+`
+				AND seq > $3 AND revision NOT IN ('', $2) ORDER BY state, seq LIMIT $4
+			), marked AS (
+				UPDATE postern.parked SET state = CASE state WHEN 'failed' THEN 'retry' ELSE state END, changed_at = now()
+				WHERE seq = ANY (ARRAY(TABLE next)))
+			SELECT count(*), coalesce(max(seq), 0) FROM next`, string(o), revision, after, step)
+		if err != nil {
+			return total, fmt.Errorf("retry events under new contracts: %w", err)
+		}
 	}
-	return tag.RowsAffected(), nil
+	return total, nil
 }
