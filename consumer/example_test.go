@@ -12,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/postern/postern/consumer"
 	"github.com/postern/postern/schemas/campus"
@@ -62,6 +63,12 @@ func ExampleConsumer_Subscribe() {
 		}
 		return err
 	})
+}
+
+func ExampleIDFromField() {
+	record := consumer.Raw{Record: &kgo.Record{Value: []byte(`{"paymentId": 9007199254740993}`)}}
+	fmt.Println(consumer.IDFromField("paymentId")(context.Background(), record))
+	// Output: 9007199254740993 <nil>
 }
 
 func ExampleConsumer_Callbacks() {

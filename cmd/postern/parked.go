@@ -196,7 +196,9 @@ func (c *parkedShowCmd) showGone(ctx context.Context, out cli.Output, db parked.
 			History []parked.Action `json:"history"`
 		}{c.Number, "gone", history})
 	}
-	out.Printf("Event %d is no longer parked.\n", c.Number)
+	if c.Number != 0 { // which stands for no event, but for the uses of `parked resume`
+		out.Printf("Event %d is no longer parked.\n", c.Number)
+	}
 	display.Table(out, historyRows(history))
 	return nil
 }

@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 // The example key of RFC 8037, appendix A.
@@ -45,6 +48,30 @@ func TestSaveIsPrivateAndNeverOverwrites(t *testing.T) {
 	if text, _ := json.Marshal(key); fmt.Sprintf("%+v", key) != key.ID || len(text) > 60 {
 		t.Errorf("a key prints as %+v and %s", key, text)
 	}
+}
+
+func TestAFollowedFileTakesOnlyAGoodKeyOfItsSource(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path, first, second := filepath.Join(t.TempDir(), "k"), New("orders"), New("orders")
+		if err := first.Save(path); err != nil {
+			t.Fatal(err)
+		}
+		file, err := LoadFile(path, "orders")
+		if err != nil {
+			t.Fatal(err)
+		}
+		go file.Follow(t.Context(), slog.New(slog.DiscardHandler))
+		for _, step := range []struct{ saved, want *Private }{{New("stock"), first}, {second, second}} {
+			synctest.Wait()
+			if err := errors.Join(os.Remove(path), step.saved.Save(path)); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(1500 * time.Millisecond) // of the bubble's clock
+			if got := file.Key(); got.ID != step.want.ID {
+				t.Errorf("with a key for %s in the file, %s is in use; want %s", step.saved.Source, got, step.want)
+			}
+		}
+	})
 }
 
 func TestBadKeyFilesAreExplainedWithoutTheSecret(t *testing.T) {
