@@ -157,10 +157,16 @@ func readDatabase(s *settings, flags connect.Database) connect.Database {
 		"host": {strings.Trim(s.required("database.hostname"), "[]")}, "port": {s.text("database.port", "5432")},
 		"user": {s.required("database.user")}, "dbname": {s.required("database.dbname")},
 	}
+	if name := s.either("database.sslmode", "driver.sslmode"); s.has(name) {
+		query.Set("sslmode", s.choice(name, "prefer", "disable", "allow", "require", "verify-ca", "verify-full"))
+	}
+	if _, err := strconv.ParseUint(query.Get("port"), 10, 16); err != nil {
+		s.refuse("database.port", "it must be a whole number up to 65535")
+	}
 	if !s.replace("database.password", flags.PasswordFile != "") && s.has("database.password") {
 		query.Set("password", s.exact("database.password"))
 	}
-	for _, name := range []string{"sslmode", "sslrootcert", "sslcert", "sslkey", "sslpassword"} {
+	for _, name := range []string{"sslrootcert", "sslcert", "sslkey", "sslpassword"} {
 		if value := s.text(s.either("database."+name, "driver."+name), ""); value != "" {
 			query.Set(name, value)
 		}

@@ -75,6 +75,15 @@ func TestEveryFormOfTheFileReadsAlike(t *testing.T) {
 	}
 }
 
+func TestTheTLSModeMayHaveCapitals(t *testing.T) {
+	c, err := parseWith("database.sslmode=Verify-Full")
+	rig.Check(t, err)
+	config, err := c.Database.Config()
+	if rig.Check(t, err); config.ConnConfig.TLSConfig.InsecureSkipVerify || len(config.ConnConfig.Fallbacks) > 0 {
+		t.Error("the server is not verified")
+	}
+}
+
 func TestBadFilesNameTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"{\n\"a\": \"s3cret\"\n\"b\": 1}": "line 3 is not valid JSON", `{"a": "s3cret`: "line 1", `[{"config": {}}]`: "one connector's settings",
@@ -132,6 +141,8 @@ func TestWhatWouldChangeTheBytesIsRefused(t *testing.T) {
 		"column.mask.with.5.chars=public.outbox.payload":                   "changes values",
 		"producer.override.partitioner.class=com.example.Mine":             "partitions",
 		"skipped.operations=u, c":                                          "skips inserts",
+		"database.port=5432.0":                                             "whole number",
+		"database.sslmode=on":                                              "verify-full",
 		"database.hostname=":                                               "missing",
 		"database.password=${vault:db:password}":                           `"vault"`,
 		"database.password=${env:POSTERN_TEST_UNSET}":                      "no variable",
@@ -150,6 +161,7 @@ func TestEverySettingGetsAVerdict(t *testing.T) {
 		"max.batch.size=10": Ignored, "producer.override.linger.ms=1": Ignored, "converters=": Ignored,
 		"heartbeat.interval.ms=1000": NotHonoured, "exactly.once.support=required": NotHonoured, "snapshot.mode=always": NotHonoured,
 		"plugin.name=decoderbufs": NotHonoured, option + "route.by.feild=x": NotHonoured, "producer.override.sasl.jaas.config=s3cret": NotHonoured,
+		"database.password=s3cretñ": NotHonoured, "database.password=s3cret\xf1": Used, `database.password=s3cret\u00f1`: Used,
 	}
 	for setting, verdict := range want {
 		c, err := parseWith(setting)

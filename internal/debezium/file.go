@@ -49,7 +49,8 @@ func parseJSON(text []byte) (map[string]string, error) {
 	var object map[string]json.RawMessage
 	err := json.Unmarshal(text, &object)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return nil, fmt.Errorf("line %d is not valid JSON", 1+bytes.Count(text[:syntax.Offset], []byte("\n")))
+		return nil, fmt.Errorf("line %d is not valid JSON, which has no comments and no comma before a closing brace",
+			1+bytes.Count(text[:syntax.Offset], []byte("\n")))
 	}
 	if inner, isBody := object["config"]; isBody {
 		name := object["name"]

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,6 +66,9 @@ func (s *settings) either(name, former string) string {
 	return name
 }
 
+// misreadUTF8 matches what a letter past ASCII becomes when its UTF-8 is read as ISO 8859-1.
+var misreadUTF8 = regexp.MustCompile(`[\x{C2}-\x{F4}][\x{80}-\x{BF}]`)
+
 // exact returns a value with its spaces, as a password needs.
 func (s *settings) exact(name string) string {
 	raw, set := s.raw[name]
@@ -75,7 +79,10 @@ func (s *settings) exact(name string) string {
 	if err != nil {
 		s.refuse(name, "%v", err)
 	}
-	s.judge(name, Used, "")
+	if s.judge(name, Used, ""); misreadUTF8.MatchString(raw) {
+		s.judge(name, NotHonoured, `it looks like UTF-8, but a .properties file is ISO 8859-1, as in Connect; `+
+			`if Debezium was given JSON, give that, or write letters as \uXXXX`)
+	}
 	return value
 }
 

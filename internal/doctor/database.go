@@ -104,7 +104,7 @@ func (e *exam) producer(ctx context.Context, pool *pgxpool.Pool, s session) (err
 	names, target := []string{name}, slotTarget{name: cmp.Or(e.Slot, relay.DefaultSlot(pool.Config(), name))}
 	if e.Connector != nil {
 		names, err = e.Connector.Tables(ctx, pool)
-		e.succeed("columns give the same bytes", err, "mend the connector's file or that table")
+		e.succeed("connector's tables and columns", err, "mend the connector's file or the database")
 	}
 	tables := make([]preflight.Table, len(names))
 	for i, name := range names {
