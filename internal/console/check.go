@@ -107,6 +107,14 @@ func judgeSchema(d dossier, text string) verdict {
 	if len(d.History) == 0 {
 		return verdict{Tone: good, Headline: "A valid schema", Detail: "Choose a contract to see whether it could replace it.", Findings: newFindings("Advice", list)}
 	}
+	own := d.Contract
+	if own != nil && pasted != nil && pasted.Version != own.Version {
+		return verdict{
+			Tone: caution, Headline: fmt.Sprint("Another version: ", pasted.Version),
+			Findings: newFindings("What a reader that moves must know", append(list, evolve.DiffVersions(own.Schema, schema)...)),
+			Detail:   "A version may break with the one before, on a topic of its own. `postern schemas check` judges that for the whole folder.",
+		}
+	}
 	seen := map[evolve.Finding]bool{}
 	add := func(changes []evolve.Finding, against string) {
 		for _, f := range changes {
@@ -128,12 +136,7 @@ func judgeSchema(d dossier, text string) verdict {
 		}
 	}
 	v := verdict{Tone: good, Headline: "Safe", Detail: "No reader of any live revision would break."}
-	if own := d.Contract; own != nil && pasted != nil && pasted.Version != own.Version {
-		return verdict{
-			Tone: caution, Headline: fmt.Sprint("Another version: ", pasted.Version), Findings: newFindings("What a reader that moves must know", list),
-			Detail: "A version may break with the one before, on a topic of its own. `postern schemas check` judges that for the whole folder.",
-		}
-	} else if own != nil && pasted != nil {
+	if own != nil && pasted != nil {
 		add(evolve.Only(evolve.InFile("", evolve.DiffContracts(own, pasted)), evolve.Breaking), "")
 	}
 	if v.Findings = newFindings("Changes and advice", list); v.Findings.Breaking > 0 {

@@ -36,7 +36,7 @@ func TestContractPages(t *testing.T) {
 			page := link("/contract", "name", s.subject)
 			s.await(page, "id string key", "sku string The article.", "Line is described above", `"at": "2026-`,
 				"From revision 1 to revision 2", "safe note field added", "Still read by "+s.group, "version 2 "+s.topic+".v2")
-			s.await(page+"&against=v2", "From revision 2 to version 2", "breaking at type changed from timestamp-millis to timestamp-micros")
+			s.await(page+"&against=v2", "From revision 2 to version 2", "Changes 1 breaking", "breaking at type changed from timestamp-millis to timestamp-micros")
 			s.await("/contract?name=shop.v2.Placed", "From version 1 to file v2.avsc", "No consumer group")
 			for _, path := range []string{"/contract", "/contract?name=a/../b%3Fc", page + "&revision=9", "/static/absent", "/absent"} {
 				if status, words := s.read(path, nil); status != http.StatusNotFound {

@@ -195,7 +195,11 @@ func (p *contractPage) compare(shown int, key string) {
 	if i >= len(earlier) {
 		before, after = after, before
 	}
-	p.Changes = newFindings("From "+before.Label+" to "+after.Label, evolve.Diff(before.Schema, after.Schema))
+	diff := evolve.Diff
+	if slices.ContainsFunc(p.Others, func(other *contract.Contract) bool { return other.Schema == p.Against.Schema }) {
+		diff = evolve.DiffVersions
+	}
+	p.Changes = newFindings("From "+before.Label+" to "+after.Label, diff(before.Schema, after.Schema))
 }
 
 // findings is a list for the page, with what breaks first.
