@@ -20,6 +20,7 @@ const superuser = "superuser"
 
 func (c *campus) startPostgres(ctx context.Context) (err error) {
 	cluster := &postgres.Cluster{Bin: c.PostgresBin, Port: c.Port + int(postgresPort)}
+	cluster.Settings = []string{"max_slot_wal_keep_size=1GB"} // a slot left by an experiment cannot fill the disk
 	if cluster.Bin == "" {
 		cluster.Bin, err = postgres.Find()
 	} else {
