@@ -30,7 +30,7 @@ generate: ## Write the generated Go code again
 build: ## Build bin/postern and bin/campus
 	$(BUILD) -o bin/ ./cmd/postern ./cmd/campus
 
-dist: ## Pack static postern binaries for Linux and macOS into dist/, with checksums
+dist: ## Pack postern binaries for Linux (static) and macOS into dist/, with checksums
 	rm -rf dist
 	set -e; for target in $(TARGETS); do \
 		os=$${target%/*} arch=$${target#*/}; name=postern_$(VERSION)_$${os}_$$arch; \
