@@ -30,7 +30,7 @@ import (
 	"github.com/postern/postern/internal/parked"
 	"github.com/postern/postern/internal/registrytest"
 	"github.com/postern/postern/internal/rig"
-	"github.com/postern/postern/internal/seal"
+	"github.com/postern/postern/internal/seal/sealtest"
 	"github.com/postern/postern/internal/subjects"
 	"github.com/postern/postern/internal/trust"
 	"github.com/postern/postern/schemas"
@@ -171,7 +171,7 @@ func sign(key *keys.Private, records ...*kgo.Record) []*kgo.Record {
 		byPartition[r.Partition] = append(byPartition[r.Partition], r)
 	}
 	for _, some := range byPartition {
-		seal.NewSigner(key).Sign(nil, some, time.Now())
+		sealtest.Sign(key, time.Now(), some...)
 	}
 	return records
 }

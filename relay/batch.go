@@ -3,6 +3,7 @@ package relay
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/postern/postern/internal/pgoutput"
 	"github.com/postern/postern/internal/seal"
@@ -36,8 +37,9 @@ type item struct {
 
 // batch is what is sent at once. Its memory is used again, so that a row allocates nothing.
 type batch struct {
-	items    []item
+	items    []item // at most blockMessages, so they never move
 	arena    []byte
+	began    time.Time
 	revision string // of the mapping, no later than the first item
 	last     *block // the block that this batch finishes, if any
 }
@@ -47,12 +49,12 @@ func (b *batch) reset(revision string) {
 		// Growing by append would leave copies behind, and pages that are never used cost nothing.
 		*b = batch{arena: make([]byte, 0, batchBytes+blockMessages*seal.MaxHeaderBytes), items: make([]item, 0, blockMessages)}
 	}
-	b.items, b.arena, b.revision, b.last = b.items[:0], b.arena[:0], revision, nil
+	b.items, b.arena, b.began, b.revision, b.last = b.items[:0], b.arena[:0], time.Now(), revision, nil
 }
 
 func (b *batch) add(t *table, after pgoutput.LSN, message []byte) *item {
 	n := len(b.items)
-	b.items = slices.Grow(b.items, 1)[:n+1]
+	b.items = b.items[:n+1]
 	it := &b.items[n]
 	it.table, it.after, it.message = t, after, message
 	it.Record.Headers = slices.Grow(it.Record.Headers[:0], usualHeaders)

@@ -50,7 +50,7 @@ func (e *encoder) run(ctx context.Context, out chan<- *batch, spare <-chan *batc
 		}
 		for after, message := range block.messages() {
 			if len(b.arena) > batchBytes {
-				e.sign(b, b.items)
+				e.sign(b)
 				out <- b
 				if err := next(); err != nil {
 					return err
@@ -61,7 +61,7 @@ func (e *encoder) run(ctx context.Context, out chan<- *batch, spare <-chan *batc
 			}
 		}
 		b.last = block
-		e.sign(b, b.items)
+		e.sign(b)
 		out <- b
 	}
 }
@@ -139,6 +139,7 @@ func (e *encoder) encode(ctx context.Context, b *batch, it *item, correction []b
 		err = e.place(ctx, it)
 	}
 	if err == nil {
+		e.seal(b, it)
 		return nil
 	}
 	if it.failure, _ = errors.AsType[*BadRow](err); it.failure != nil {

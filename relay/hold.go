@@ -98,12 +98,12 @@ func (s *sender) recall(ctx context.Context, b *batch) error {
 			if err := s.encoder.encode(ctx, b, s.encoder.adopt(it), memory.Correction); err != nil {
 				return err
 			}
-			s.encoder.sign(b, b.items[i:i+1])
 		}
 		if !it.skip && it.failure == nil && it.Record.Key != nil {
 			sendable = append(sendable, it)
 		}
 	}
+	s.encoder.sign(b)
 	return bounded(ctx, func(ctx context.Context) error { return s.holdBack(ctx, sendable) })
 }
 

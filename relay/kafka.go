@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/klauspost/compress/snappy/xerial"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -22,6 +23,8 @@ const (
 	// The client refuses limits outside these.
 	leastBatchBytes = 512
 	mostBatchBytes  = 96 << 20
+	// A record or two stay as they are: the broker and each reader would spend more time than the bytes save.
+	leastCompressed = 1500
 )
 
 // kafka hands records to the client so that none can overtake one that failed (Ordered). Idempotence
@@ -38,26 +41,23 @@ type kafka struct {
 	failures map[*kgo.Record]error
 }
 
-// bulkCompressor leaves a record or two as they are: the broker and each reader would spend more time than the bytes save.
-type bulkCompressor struct{ kgo.Compressor }
+// snappy compresses in the Java client's frames of 32 KB, which cost the broker less than franz-go's one block.
+type snappy struct{}
 
-func (c bulkCompressor) Compress(dst *bytes.Buffer, src []byte, flags ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
-	if len(src) < 1500 {
+func (snappy) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
+	if len(src) < leastCompressed {
 		return src, kgo.CodecNone
 	}
-	return c.Compressor.Compress(dst, src, flags...)
+	dst.Grow(len(src) + len(src)/4) // more than snappy ever needs, so that the client's buffer is used
+	return xerial.Encode(dst.AvailableBuffer(), src), kgo.CodecSnappy
 }
 
-func (k *kafka) open() error {
+func (k *kafka) open() (err error) {
 	k.loaded = map[*topic]*shape{}
-	snappy, err := kgo.DefaultCompressor(kgo.SnappyCompression())
-	if err != nil {
-		return err
-	}
 	k.client, err = kgo.NewClient(append(slices.Clone(k.config.Kafka),
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.StopProducerOnDataLossDetected(),
 		kgo.ManualFlushing(), kgo.ProducerLinger(0), kgo.MaxBufferedRecords(2*blockMessages),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.WithCompressor(bulkCompressor{snappy}),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.WithCompressor(snappy{}),
 		kgo.ProducerBatchMaxBytesFn(func(name string) int32 {
 			if limit, known := k.limits.Load(name); known {
 				return limit.(int32)

@@ -10,29 +10,20 @@ import (
 	"github.com/postern/postern/internal/seal"
 )
 
-// placer gives records their partition, and signs each partition's together.
+// placer gives records their partition, and their signature.
 type placer struct {
 	topics      *topics
 	known       map[string]*topic
 	partitioner kgo.TopicPartitioner // the Java client's murmur2
 	turn        int32                // a batch's records with no key share a partition
-
-	currentKey func() *keys.Private
-	key        *keys.Private
-	signer     *seal.Signer
-	sorted     map[lane][]*kgo.Record
-	filled     []lane
-}
-
-type lane struct {
-	topic     *topic
-	partition int32
+	key         func() *keys.Private // nil for unsigned records
+	signer      seal.Signer
 }
 
 func newPlacer(topics *topics, key func() *keys.Private) placer {
 	return placer{
 		topics: topics, known: map[string]*topic{}, partitioner: kgo.StickyKeyPartitioner(nil).ForTopic(""),
-		currentKey: key, sorted: map[lane][]*kgo.Record{},
+		key: key,
 	}
 }
 
@@ -59,36 +50,22 @@ func (p *placer) place(ctx context.Context, it *item) error {
 	return nil
 }
 
-// sign stamps the items with the time of sending, so that old events do not expire at once, and signs them (Authentic).
-func (p *placer) sign(b *batch, items []item) {
-	now := time.Now()
+// seal readies a placed item for sign. The record is stamped now, so that old events do not expire at once.
+func (p *placer) seal(b *batch, it *item) {
+	if it.Record.Timestamp.IsZero() {
+		it.Record.Timestamp = b.began
+	}
+	it.size = sizeAlone(&it.Record)
+	if p.key != nil {
+		it.size += seal.MaxHeaderBytes // so that whether a record fits does not depend on its batch
+		p.signer.Add(&it.Record)
+	}
+}
+
+// sign ends a batch, and signs the items that were sealed since the last one (Authentic).
+func (p *placer) sign(b *batch) {
 	p.turn = (p.turn + 1) % (1 << 30)
-	if p.currentKey != nil && p.currentKey() != p.key {
-		p.key = p.currentKey()
-		p.signer = seal.NewSigner(p.key)
-	}
-	for i := range items {
-		it := &items[i]
-		if it.failure != nil || it.skip {
-			continue
-		}
-		if it.Record.Timestamp.IsZero() {
-			it.Record.Timestamp = now
-		}
-		if p.signer != nil {
-			lane := lane{it.topic, it.Record.Partition}
-			if len(p.sorted[lane]) == 0 {
-				p.filled = append(p.filled, lane)
-			}
-			p.sorted[lane] = append(p.sorted[lane], &it.Record)
-		}
-	}
-	for _, lane := range p.filled {
-		b.arena = p.signer.Sign(b.arena, p.sorted[lane], now)
-		p.sorted[lane] = p.sorted[lane][:0]
-	}
-	p.filled = p.filled[:0]
-	for i := range items { // here, and not in the sender, which is the slower stage
-		items[i].size = sizeAlone(&items[i].Record)
+	if p.key != nil {
+		b.arena = p.signer.Sign(b.arena, p.key(), time.Now())
 	}
 }

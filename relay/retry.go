@@ -39,7 +39,7 @@ func (s *sender) retry(ctx context.Context) error {
 		signal(s.due)
 		return err
 	}
-	s.retrying = false
+	s.retrying, s.retried = false, batch{}
 	return s.parkedKeys.load(ctx, s.session)
 }
 
@@ -48,7 +48,8 @@ func (s *sender) retryDue(ctx context.Context, tx pgx.Tx) error {
 	if err != nil {
 		return err
 	}
-	b := &batch{revision: s.config.Mapping.Revision()}
+	b := &s.retried
+	b.reset(s.config.Mapping.Revision())
 	var tried []*parked.Event
 	for i := range events {
 		event := &events[i]
@@ -65,7 +66,7 @@ func (s *sender) retryDue(ctx context.Context, tx pgx.Tx) error {
 		}
 		tried = append(tried, event)
 	}
-	s.encoder.sign(b, b.items)
+	s.encoder.sign(b)
 	if err := s.send(ctx, b.items); err != nil {
 		return err
 	}

@@ -30,6 +30,7 @@ type sender struct {
 	breaker    breaker
 	revised    string // no failed row is left from contracts other than these
 	retrying   bool
+	retried    batch
 }
 
 func newSender(s *session, topics *topics) *sender {

@@ -14,7 +14,7 @@ import (
 	"github.com/postern/postern/internal/keys"
 	"github.com/postern/postern/internal/registrytest"
 	"github.com/postern/postern/internal/rig"
-	"github.com/postern/postern/internal/seal"
+	"github.com/postern/postern/internal/seal/sealtest"
 	"github.com/postern/postern/internal/subjects"
 	"github.com/postern/postern/internal/trust"
 )
@@ -35,7 +35,7 @@ func TestTailPrintsEveryKindOfRecord(t *testing.T) {
 		event("Placed", append(subjects.AppendPrefix(nil, schema.ID), 14)), event("Paid", nil), event("Placed", subjects.AppendPrefix(nil, 9999)),
 		{Topic: topic, Key: []byte("\x1b[2J\u009b\u202e"), Value: []byte("{\n\"a\": \"<é>\"}")},
 	}
-	seal.NewSigner(key).Sign(nil, records[:3], time.Now())
+	sealtest.Sign(key, time.Now(), records[:3]...)
 	records[0].Headers = append(records[0].Headers, kgo.RecordHeader{Key: "tenant", Value: []byte("added by a mirror")})
 	records[3].Headers = []kgo.RecordHeader{{Key: envelope.Time, Value: []byte("2026-09-24T08:00:00+24:00")}} // which JSON's encoder refuses
 	records[2].Key = []byte("o-2")

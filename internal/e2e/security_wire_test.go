@@ -22,6 +22,7 @@ import (
 	"github.com/postern/postern/internal/keys"
 	"github.com/postern/postern/internal/rig"
 	"github.com/postern/postern/internal/seal"
+	"github.com/postern/postern/internal/seal/sealtest"
 )
 
 // A parcel is a message from the real relay or webhook, which the test holds before the consumer sees it.
@@ -94,7 +95,7 @@ func (p *recordParcel) set(field, value string) {
 func (p *recordParcel) sign(key *keys.Private, at time.Time) {
 	p.stripSignature()
 	p.Timestamp = at
-	seal.NewSigner(key).Sign(nil, []*kgo.Record{&p.Record}, at)
+	sealtest.Sign(key, at, &p.Record)
 }
 
 func (p *recordParcel) deliver() (string, error) {

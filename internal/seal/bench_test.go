@@ -17,11 +17,12 @@ func perRecord(b *testing.B) {
 func BenchmarkSign(b *testing.B) {
 	for _, valueBytes := range []int{60, 2000, 100_000} {
 		b.Run(fmt.Sprint(valueBytes), func(b *testing.B) {
-			records, signer := events(benchRecords, valueBytes), NewSigner(testKey)
+			records, signer := events(benchRecords, valueBytes), new(Signer)
 			arena := make([]byte, 0, benchRecords*MaxHeaderBytes)
 			b.ReportAllocs()
 			for b.Loop() {
-				signer.Sign(arena, unsign(records), signedAt)
+				signer.Add(unsign(records)...)
+				signer.Sign(arena, testKey, signedAt)
 			}
 			perRecord(b)
 		})

@@ -52,8 +52,6 @@ type leafHasher struct {
 	stream hash.Hash
 }
 
-func newLeafHasher() *leafHasher { return &leafHasher{stream: sha256.New()} }
-
 // sum hashes a record with the given topic and headers in place of its own.
 func (h *leafHasher) sum(topic string, r *kgo.Record, headers []kgo.RecordHeader) node {
 	b := append(h.buffer[:0], leafPrefix)
@@ -69,6 +67,9 @@ func (h *leafHasher) sum(topic string, r *kgo.Record, headers []kgo.RecordHeader
 	if len(r.Value) < copyLimit {
 		h.buffer = append(b, r.Value...)
 		return sha256.Sum256(h.buffer)
+	}
+	if h.stream == nil {
+		h.stream = sha256.New()
 	}
 	h.stream.Reset()
 	h.stream.Write(b)

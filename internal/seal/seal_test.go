@@ -51,8 +51,18 @@ func events(n, valueBytes int) []*kgo.Record {
 }
 
 func signed(records []*kgo.Record) []*kgo.Record {
-	NewSigner(testKey).Sign(nil, records, signedAt)
+	var s Signer
+	s.Add(records...)
+	s.Sign(nil, testKey, signedAt)
 	return records
+}
+
+func rootOf(records []*kgo.Record) node {
+	var t tree
+	for _, r := range records {
+		t.add(leaf{r, new(leafHasher).sum(r.Topic, r, r.Headers)})
+	}
+	return *t.build()
 }
 
 func verifies(v *Verifier, key ed25519.PublicKey, r *kgo.Record) bool {
@@ -91,7 +101,7 @@ func TestEveryTreeSizeVerifiesInAnyOrder(t *testing.T) {
 func TestPathsAreThoseOfRFC6962(t *testing.T) {
 	for _, n := range []int{1, 2, 3, 5, 6, 7, 13, 64, 65, 100, treeSize} {
 		records := events(n, 0)
-		root := *NewSigner(testKey).build(records)
+		root := rootOf(records)
 		for i, r := range signed(records) {
 			covered, value, _ := Split(r.Headers)
 			proof, _ := Parse(value)
@@ -101,10 +111,29 @@ func TestPathsAreThoseOfRFC6962(t *testing.T) {
 				decode(hash[:], text)
 				path = slices.Insert(path, 0, hash)
 			}
-			if err := tlog.CheckRecord(path, int64(n), root, int64(i), newLeafHasher().sum(r.Topic, r, covered)); err != nil {
+			if err := tlog.CheckRecord(path, int64(n), root, int64(i), new(leafHasher).sum(r.Topic, r, covered)); err != nil {
 				t.Fatalf("record %d of %d: %v", i, n, err)
 			}
 		}
+	}
+}
+
+func TestPartitionsShareATreeAndTopicsDoNot(t *testing.T) {
+	records := events(7, 0)
+	for i, r := range records {
+		r.Partition = int32(2 - i%3)
+	}
+	records[4].Topic = "another"
+	var got []string
+	for _, r := range signed(records) {
+		proof, _ := Parse(signatureOf(r))
+		got = append(got, fmt.Sprint(proof.index, "/", proof.size))
+		if !verifies(new(Verifier), publicOf(testKey), r) {
+			t.Errorf("%s does not verify", signatureOf(r))
+		}
+	}
+	if want := []string{"3/6", "2/6", "0/6", "4/6", "0/1", "1/6", "5/6"}; !slices.Equal(got, want) {
+		t.Errorf("places in trees: got %v, want %v", got, want)
 	}
 }
 
@@ -140,7 +169,7 @@ func TestNullIsNotEmpty(t *testing.T) {
 		"key": {Key: []byte{}}, "value": {Value: []byte{}}, "header": {Headers: []kgo.RecordHeader{{Value: []byte{}}}},
 	} {
 		null := kgo.Record{Headers: make([]kgo.RecordHeader, len(r.Headers))}
-		if h := newLeafHasher(); h.sum("t", &r, r.Headers) == h.sum("t", &null, null.Headers) {
+		if h := new(leafHasher); h.sum("t", &r, r.Headers) == h.sum("t", &null, null.Headers) {
 			t.Errorf("an empty %s hashes like a null one", name)
 		}
 	}
@@ -149,7 +178,7 @@ func TestNullIsNotEmpty(t *testing.T) {
 func TestLargeValuesHashLikeSmallOnes(t *testing.T) {
 	value := bytes.Repeat([]byte{7}, 0x1000)
 	want := sha256.Sum256(append([]byte("\x00\x00\x00\x00\x01t\x00\x00\x00\x00\xff\xff\xff\xff\x00\x00\x00\x00\x00\x00\x10\x00"), value...))
-	if got := newLeafHasher().sum("t", &kgo.Record{Value: value}, nil); got != want {
+	if got := new(leafHasher).sum("t", &kgo.Record{Value: value}, nil); got != want {
 		t.Errorf("got %x, want %x", got, want)
 	}
 }
@@ -201,9 +230,12 @@ func TestConcurrentVerification(t *testing.T) {
 func TestSignAllocatesNothingAndKeepsItsBound(t *testing.T) {
 	key := keys.New("longest")
 	key.ID = strings.Repeat("k", keys.MaxIDBytes)
-	records, signer := append(events(treeSize, 0), events(2, 100_000)...), NewSigner(key)
+	records, signer := append(events(treeSize, 0), events(2, 100_000)...), new(Signer)
 	arena := make([]byte, 0, len(records)*MaxHeaderBytes)
-	if n := testing.AllocsPerRun(10, func() { signer.Sign(arena, unsign(records), signedAt) }); n != 0 {
+	if n := testing.AllocsPerRun(10, func() {
+		signer.Add(unsign(records)...)
+		signer.Sign(arena, key, signedAt)
+	}); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 	if n := len(envelope.Signature) + len(signatureOf(records[treeSize-1])); n > MaxHeaderBytes {

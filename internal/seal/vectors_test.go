@@ -32,15 +32,17 @@ func TestTheDocumentedVectors(t *testing.T) {
 	lines := []string{string(public)}
 	for i, r := range records {
 		r.Topic, r.Partition = "orders.v1", 2
-		hasher := newLeafHasher()
+		hasher := new(leafHasher)
 		sum := hasher.sum(r.Topic, r, r.Headers)
 		lines = append(lines, fmt.Sprintf("input %d  %x", i%3, hasher.buffer), fmt.Sprintf("leaf %d   %x", i%3, sum))
 	}
-	signer, at := NewSigner(key), time.UnixMilli(1790236800000)
-	lines = append(lines, fmt.Sprintf("root     %x", *signer.build(records[:3])))
-	signer.Sign(nil, records[:3], at)
-	lines = append(lines, fmt.Sprintf("message  %x", signer.signed))
-	signer.Sign(nil, records[3:], at)
+	signer, at := new(Signer), time.UnixMilli(1790236800000)
+	lines = append(lines, fmt.Sprintf("root     %x", rootOf(records[:3])))
+	signer.Add(records[:3]...)
+	signer.Sign(nil, key, at)
+	lines = append(lines, fmt.Sprintf("message  %x", signer.tree.message))
+	signer.Add(records[3])
+	signer.Sign(nil, key, at)
 	for _, r := range records {
 		lines = append(lines, string(signatureOf(r)))
 	}

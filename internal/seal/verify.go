@@ -26,7 +26,7 @@ type slot struct {
 	ancestors            [maxDepth + 1]node // of leaf index, by level
 }
 
-var leafHashers = sync.Pool{New: func() any { return newLeafHasher() }}
+var leafHashers = sync.Pool{New: func() any { return new(leafHasher) }}
 
 // Verify reports whether key signed the record with these headers for topic (Authentic).
 func (v *Verifier) Verify(key ed25519.PublicKey, p *Proof, topic string, r *kgo.Record, covered []kgo.RecordHeader) bool {

@@ -22,7 +22,7 @@ import (
 	"github.com/postern/postern/internal/httpsig"
 	"github.com/postern/postern/internal/keys"
 	"github.com/postern/postern/internal/rig"
-	"github.com/postern/postern/internal/seal"
+	"github.com/postern/postern/internal/seal/sealtest"
 )
 
 const accepted Reason = ""
@@ -66,7 +66,7 @@ func (s *Store) failure() error {
 func record(source string, key *keys.Private, at time.Time) *kgo.Record {
 	r := &kgo.Record{Topic: "orders.v1", Value: []byte("v"), Headers: []kgo.RecordHeader{{Key: envelope.Source, Value: []byte(source)}}}
 	if key != nil {
-		seal.NewSigner(key).Sign(nil, []*kgo.Record{r}, at)
+		sealtest.Sign(key, at, r)
 	}
 	return r
 }

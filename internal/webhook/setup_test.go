@@ -26,7 +26,7 @@ import (
 	"github.com/postern/postern/internal/keys"
 	"github.com/postern/postern/internal/registrytest"
 	"github.com/postern/postern/internal/rig"
-	"github.com/postern/postern/internal/seal"
+	"github.com/postern/postern/internal/seal/sealtest"
 	"github.com/postern/postern/internal/subjects"
 	"github.com/postern/postern/internal/trust"
 	"github.com/postern/postern/schemas/campus"
@@ -95,7 +95,7 @@ func (f *fixture) publish(records ...*kgo.Record) {
 }
 
 func (f *fixture) publishAs(key *keys.Private, records ...*kgo.Record) {
-	seal.NewSigner(key).Sign(nil, records, time.Now())
+	sealtest.Sign(key, time.Now(), records...)
 	rig.Check(f, f.kafka.ProduceSync(f.Context(), records...).FirstErr())
 }
 
