@@ -29,7 +29,10 @@ func (s *session) watch(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if orders.Backfill {
+		if orders.Backfill { // it starts once the recorded position has passed it, which on an idle database is slow to move
+			if err := s.record(ctx); err != nil {
+				return err
+			}
 			signal(s.asked)
 		}
 		due, err := s.owner.AnyDue(ctx, s.pool)

@@ -135,8 +135,7 @@ type Orders struct{ Backfill, ParkAll bool }
 // Orders returns what is asked now.
 func (t Term) Orders(ctx context.Context, db DB) (o Orders, err error) {
 	err = db.QueryRow(ctx, `
-		SELECT EXISTS (SELECT FROM postern.backfills b WHERE b.slot = r.slot AND finished_at IS NULL AND not_before <= r.progress),
-			park_all
+		SELECT EXISTS (SELECT FROM postern.backfills b WHERE b.slot = r.slot AND finished_at IS NULL), park_all
 		FROM postern.relays r WHERE slot = $1 AND term = $2`, t.Slot, t.Number).Scan(&o.Backfill, &o.ParkAll)
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = ErrDeposed
