@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -23,6 +24,7 @@ const (
 	posternSigned      = "postern"
 	posternUnsigned    = "postern-unsigned"
 	posternCopying     = "postern-copying"
+	noRelay            = "no-relay" // not safe, but what Postgres and Kafka take by themselves
 )
 
 var (
@@ -52,7 +54,7 @@ type contender struct {
 func (w *world) contender(kind string) *contender {
 	c := &contender{world: w, kind: kind, outbox: "postern.outbox", slot: w.name("slot")}
 	c.url, c.pool = w.database()
-	if kind == posternSigned || kind == posternUnsigned {
+	if kind == posternSigned || kind == posternUnsigned || kind == noRelay {
 		w.run("migrate", "--database", c.url)
 	} else {
 		// The least that Debezium needs, and with json, which is cheaper to decode than its usual jsonb.
@@ -138,7 +140,7 @@ func (c *contender) ends() (offsets map[int32]kgo.Offset, sum int) {
 	for {
 		listed, err := c.admin.ListEndOffsets(c.ctx, c.topic)
 		if err != nil || listed.Error() != nil || len(listed[c.topic]) == 0 {
-			c.sleep(20e6) // a new topic's partitions take a moment to be led
+			c.sleep(20 * time.Millisecond) // a new topic's partitions take a moment to be led
 			continue
 		}
 		for _, end := range listed[c.topic] {
@@ -165,7 +167,7 @@ func (c *contender) storedBytes() int64 {
 func (c *contender) awaitRecords(total int) {
 	c.await(c.kind+" has sent its backlog", func() bool {
 		c.alive()
-		c.sleep(10e6)
+		c.sleep(10 * time.Millisecond)
 		_, sum := c.ends()
 		return sum >= total
 	})

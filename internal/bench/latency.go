@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -11,48 +12,81 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// latencies runs each contender by itself, since Debezium tuned for latency is never idle.
+// readings is what each round measured of one thing, by contender.
+type readings struct {
+	name, format string
+	values       map[string][]float64
+}
+
+// latencies has the contenders take turns, each started afresh, since Debezium tuned for latency is never idle.
 func (w *world) latencies() {
-	type row struct {
-		name   string
-		format string
-		values [2]float64
-	}
-	var rows []row
-	for i, kind := range []string{debeziumLatency, posternSigned} {
-		if !chosen(w.Relays, kind) {
-			continue
-		}
-		n := 0
-		note := func(name, format string, value float64) {
-			if n == len(rows) {
-				rows = append(rows, row{name: name, format: format})
+	w.warmBroker()
+	var rows []readings
+	kinds := []string{debeziumLatency, posternSigned, noRelay}
+	for range w.Runs {
+		for _, kind := range kinds {
+			if !chosen(w.Relays, kind) {
+				continue
 			}
-			rows[n].values[i] = value
-			n++
+			w.latencyRound(kind, func(name, format string, value float64) {
+				i := slices.IndexFunc(rows, func(r readings) bool { return r.name == name })
+				if i < 0 {
+					i, rows = len(rows), append(rows, readings{name, format, map[string][]float64{}})
+				}
+				rows[i].values[kind] = append(rows[i].values[kind], value)
+				w.log.Info("measured", "relay", kind, "what", name, "value", fmt.Sprintf(format, value))
+			})
 		}
-		undo := w.scope()
-		c := w.contender(kind)
+	}
+	w.table("Insert to reader, idling and starting", "", debeziumLatency, posternSigned, "Ratio", "limit: "+noRelay)
+	for _, r := range rows {
+		cell := func(kind string) string {
+			if r.values[kind] == nil {
+				return ""
+			}
+			return fmt.Sprintf(r.format, median(r.values[kind]))
+		}
+		var share string
+		if peer, own := r.values[debeziumLatency], r.values[posternSigned]; peer != nil && own != nil {
+			share = fmt.Sprintf("%.3f", median(own)/median(peer))
+		}
+		w.row(r.name, cell(debeziumLatency), cell(posternSigned), share, cell(noRelay))
+	}
+}
+
+// warmBroker lets the broker compile its path for small requests, which keeps a core busy for most of a minute.
+func (w *world) warmBroker() {
+	defer w.scope()()
+	c := w.contender(noRelay)
+	c.newTopic(oneRow.partitions)
+	c.steady(2000, w.scaled(120_000))
+}
+
+func (w *world) latencyRound(kind string, note func(name, format string, value float64)) {
+	defer w.scope()()
+	c := w.contender(kind)
+	c.newTopic(oneRow.partitions)
+	if kind != noRelay {
 		c.start()
-		c.newTopic(oneRow.partitions)
-		c.write(oneRow, w.scaled(100_000)) // these two warm the relay and the broker
+		c.write(oneRow, w.scaled(100_000)) // these two warm the relay
 		c.awaitRecords(c.written)
 		c.steady(2000, w.scaled(40_000))
-		for _, perSecond := range []int{100, 2000} {
-			var delays []float64
-			load := c.cpuShare(func() { delays = c.steady(perSecond, w.scaled(20*perSecond)) })
-			note(fmt.Sprintf("p50 at %d/s", perSecond), "%.2f ms", percentile(delays, 0.5))
-			note(fmt.Sprintf("p99 at %d/s", perSecond), "%.2f ms", percentile(delays, 0.99))
-			note(fmt.Sprintf("Relay CPU at %d/s", perSecond), "%.1f%%", load)
-		}
-		w.sleep(2 * time.Second)
-		note("Idle CPU", "%.2f%%", c.cpuShare(func() { w.sleep(time.Duration(w.scaled(10_000)) * time.Millisecond) }))
-		note("Process start to first record", "%.2f s", median([]float64{c.restart(), c.restart(), c.restart()}))
-		undo()
 	}
-	w.table("Insert to reader, idling and starting", "", debeziumLatency, posternSigned, "Ratio")
-	for _, r := range rows {
-		w.row(r.name, fmt.Sprintf(r.format, r.values[0]), fmt.Sprintf(r.format, r.values[1]), fmt.Sprintf("%.3f", r.values[1]/r.values[0]))
+	for _, perSecond := range []int{100, 2000} {
+		var delays []float64
+		run := func() { delays = c.steady(perSecond, w.scaled(10*perSecond)) }
+		if kind == noRelay {
+			run()
+		} else {
+			note(fmt.Sprintf("Relay CPU at %d/s", perSecond), "%.1f%%", c.cpuShare(run))
+		}
+		note(fmt.Sprintf("p50 at %d/s", perSecond), "%.2f ms", percentile(delays, 0.5))
+		note(fmt.Sprintf("p99 at %d/s", perSecond), "%.2f ms", percentile(delays, 0.99))
+	}
+	if kind != noRelay {
+		w.sleep(2 * time.Second)
+		note("Idle CPU", "%.2f%%", c.cpuShare(func() { w.sleep(time.Duration(w.scaled(5000)) * time.Millisecond) }))
+		note("Process start to first record", "%.2f s", c.restart())
 	}
 }
 
@@ -69,7 +103,9 @@ func (c *contender) steady(perSecond, events int) []float64 {
 	defer c.scope()()
 	from, _ := c.ends()
 	reader := c.client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{c.topic: from}))
+	committed := c.afterCommit()
 	c.write(oneRow, 1) // once this is read, the reader's connections are open
+	committed(c.written)
 	check(reader.PollFetches(c.ctx).Err())
 
 	first, began := c.written+1, time.Now()
@@ -89,6 +125,7 @@ func (c *contender) steady(perSecond, events int) []float64 {
 					cancel()
 					return err
 				}
+				committed(first + i)
 			}
 			return nil
 		})
@@ -109,6 +146,18 @@ func (c *contender) steady(perSecond, events int) []float64 {
 	return delays
 }
 
+// afterCommit returns what a writer does once event n has committed: with no relay, it sends the record itself.
+func (c *contender) afterCommit() func(n int) {
+	if c.kind != noRelay {
+		return func(int) {}
+	}
+	client := c.client(kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	return func(n int) {
+		id := fmt.Appendf(nil, "%012d", n)
+		client.Produce(c.ctx, &kgo.Record{Topic: c.topic, Key: id, Value: make([]byte, 200), Headers: []kgo.RecordHeader{{Key: "id", Value: id}}}, nil)
+	}
+}
+
 // restart stops the relay cleanly, writes an event, and returns the seconds from the next launch until Kafka has it.
 func (c *contender) restart() float64 {
 	c.process.Stop(syscall.SIGTERM, time.Minute)
@@ -117,7 +166,5 @@ func (c *contender) restart() float64 {
 	began := time.Now()
 	c.launch()
 	c.awaitRecords(sent + 1)
-	took := time.Since(began)
-	c.sleep(time.Second)
-	return took.Seconds()
+	return time.Since(began).Seconds()
 }

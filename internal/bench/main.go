@@ -17,8 +17,8 @@ type command struct {
 
 	Parts  []string `default:"drain,shapes,latency,consumer,publish,upkeep" enum:"drain,shapes,latency,consumer,publish,upkeep" help:"What to measure."`
 	Shapes []string `help:"Only these shapes."`
-	Relays []string `help:"Only these relays, in drains."`
-	Runs   int      `default:"3" help:"Timed runs of each drain, after one to warm up."`
+	Relays []string `help:"Only these relays."`
+	Runs   int      `default:"3" help:"Timed runs of each measurement, whose median counts."`
 	Scale  float64  `default:"1" help:"Multiplies every number of events and every duration."`
 	Chart  string   `placeholder:"FILE" help:"Write the drains as an SVG chart."`
 }

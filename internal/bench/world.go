@@ -102,6 +102,7 @@ func (w *world) database() (string, *pgxpool.Pool) {
 	url := must(w.postgres.CreateDatabase(w.ctx))
 	config := must(pgxpool.ParseConfig(url))
 	config.MaxConns = 8
+	config.ConnConfig.RuntimeParams["plan_cache_mode"] = "force_generic_plan" // planning a shape costs more than its INSERT
 	pool := must(pgxpool.NewWithConfig(w.ctx, config))
 	w.later(func() {
 		pool.Close()
