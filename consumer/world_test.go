@@ -166,13 +166,7 @@ func with(r *kgo.Record, headers ...string) *kgo.Record {
 }
 
 func sign(key *keys.Private, records ...*kgo.Record) []*kgo.Record {
-	byPartition := map[int32][]*kgo.Record{}
-	for _, r := range records {
-		byPartition[r.Partition] = append(byPartition[r.Partition], r)
-	}
-	for _, some := range byPartition {
-		sealtest.Sign(key, time.Now(), some...)
-	}
+	sealtest.Sign(key, time.Now(), records...)
 	return records
 }
 

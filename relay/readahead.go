@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -61,10 +60,12 @@ func (s *session) survey(ctx context.Context, slot string) (v survey, err error)
 // socket by itself. Those calls confirm what they return, so they read temporary copies of the slot.
 // A call sends nothing until it has decoded its whole chunk, so two take turns.
 func (s *session) readAhead(ctx context.Context) error {
-	group, reading := errgroup.WithContext(ctx)
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	group, reading := errgroup.WithContext(reading)
 	first, err := s.copySlot(reading)
 	if err != nil {
-		return cmp.Or(err, group.Wait())
+		return err
 	}
 	from, _ := s.queue.positions()
 	s.log.Info("far behind: reading ahead through SQL", "from", from)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/postern/postern/internal/broker"
 	"github.com/postern/postern/internal/ledger"
 )
 
@@ -38,6 +39,7 @@ type waits struct {
 func newWaits(log *slog.Logger) *waits { return &waits{log: log, reasons: map[string]string{}} }
 
 func (w *waits) set(on string, cause error) {
+	cause = broker.Explain(cause)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if _, known := w.reasons[on]; !known {

@@ -15,8 +15,8 @@ import (
 	"github.com/postern/postern/internal/serve"
 )
 
-// Mount adds /metrics, /healthz and /readyz. An outage fails only the last, since a restart would not mend it.
-func Mount(mux *http.ServeMux, ready func() error, own ...prometheus.Collector) {
+// mount adds /metrics, /healthz and /readyz. An outage fails only the last, since a restart would not mend it.
+func mount(mux *http.ServeMux, ready func() error, own ...prometheus.Collector) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	registry.MustRegister(own...)
@@ -32,7 +32,7 @@ func Mount(mux *http.ServeMux, ready func() error, own ...prometheus.Collector) 
 	})
 }
 
-// Beside calls run, and serves Mount's routes on address until it returns. With no address it only calls run.
+// Beside calls run, and serves metrics and health on address until it returns. With no address it only calls run.
 func Beside(ctx context.Context, address string, log *slog.Logger, run func(context.Context) error,
 	ready func() error, own ...prometheus.Collector,
 ) error {
@@ -44,7 +44,7 @@ func Beside(ctx context.Context, address string, log *slog.Logger, run func(cont
 		return err
 	}
 	mux := http.NewServeMux()
-	Mount(mux, ready, own...)
+	mount(mux, ready, own...)
 	log.Info("serving metrics and health", "address", listener.Addr())
 	group, ctx := errgroup.WithContext(ctx)
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
