@@ -139,12 +139,20 @@ func TestSchemasCheckAgainstGit(t *testing.T) {
 	repository := schemasWrite(t, t.TempDir(), "api/ñ/placed.avsc", schemasPlaced, ".gitattributes", "*.avsc export-ignore\n")
 	rig.Check(t, os.Mkdir(filepath.Join(repository, "linked"), 0o750))
 	rig.Check(t, os.Symlink("../api/ñ/placed.avsc", filepath.Join(repository, "linked/placed.avsc")))
+	rig.Check(t, os.Mkdir(filepath.Join(repository, "through"), 0o750))
+	for name, target := range map[string]string{"a-broken": "nowhere", "folder": "../api", "loop": ".", "outside": t.TempDir(), "same.avsc": "folder/ñ/placed.avsc"} {
+		rig.Check(t, os.Symlink(target, filepath.Join(repository, "through", name)))
+	}
+	rig.Check(t, os.Mkdir(filepath.Join(repository, "folders"), 0o750))
+	rig.Check(t, os.Symlink("../api", filepath.Join(repository, "folders/api")))
 	schemasCommit(t, repository)
 	api, moved := filepath.Join(repository, "api"), filepath.Join(repository, "moved")
 	schemasRun(t, 0, "0 breaking changes", "check", api, "--against", "HEAD")
 	schemasWrite(t, repository, "api/ñ/placed.avsc", changed, "moved/placed.avsc", changed)
 	schemasRun(t, 1, "default-changed", "check", api, "--against", "HEAD")
-	schemasRun(t, 1, "default-changed", "check", filepath.Join(repository, "linked"), "--against", "HEAD")
+	for _, linked := range []string{"linked", "folders", "through"} {
+		schemasRun(t, 1, "default-changed", "check", filepath.Join(repository, linked), "--against", "HEAD")
+	}
 	schemasRun(t, 0, "nothing was compared", "check", moved, "--against", "HEAD")
 	schemasRun(t, 1, "default-changed", "check", moved, "--against", "HEAD:api")
 	schemasRun(t, 1, "fetch it first", "check", api, "--against", "origin/main")

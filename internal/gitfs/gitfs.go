@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os/exec"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"testing/fstest"
@@ -34,37 +35,94 @@ func Read(ctx context.Context, dir, ref, extension string) (fs.FS, error) {
 		}
 		folder = strings.TrimSuffix(string(prefix), "\n")
 	}
-	root, folder := string(bytes.TrimSpace(tree)), path.Clean(folder)
-	listing, err := git(ctx, dir, "", "--literal-pathspecs", "ls-tree", "-r", "-z", "--full-tree", root, "--", folder+"/")
+	l := lister{dir: dir, root: string(bytes.TrimSpace(tree)), folder: path.Clean(folder), extension: extension, seen: map[string]bool{}}
+	// Links come last, so that a file with two names is known by its real one.
+	for links := []string{"."}; len(links) > 0; {
+		if links, err = l.follow(ctx, links); err != nil {
+			return nil, err
+		}
+	}
+	return l.contents(ctx)
+}
+
+// lister finds a folder's files as contract.Load does on disk: through links, and past names that start with a dot.
+type lister struct {
+	dir, root, folder, extension string
+
+	names, objects []string
+	seen           map[string]bool // objects
+}
+
+func (l *lister) wants(name string) bool { return strings.EqualFold(path.Ext(name), l.extension) }
+
+func (l *lister) add(name, object string) {
+	l.names, l.objects, l.seen[object] = append(l.names, name), append(l.objects, object), true
+}
+
+// follow adds what the links lead to, and returns the links that it finds there.
+func (l *lister) follow(ctx context.Context, links []string) (further []string, err error) {
+	var request strings.Builder
+	for _, name := range links {
+		request.WriteString(l.root + ":" + path.Join("/", l.folder, name)[1:] + "\n")
+	}
+	answer, err := git(ctx, l.dir, request.String(), "cat-file", "--batch-check=%(objecttype) %(objectname)", "--follow-symlinks")
 	if err != nil {
 		return nil, err
 	}
-	var names []string
-	var request strings.Builder
+	lines := strings.Split(string(answer), "\n")
+	for _, name := range links {
+		kind, object, _ := strings.Cut(lines[0], " ")
+		if lines = lines[1:]; slices.Contains([]string{"symlink", "dangling", "loop", "notdir"}, kind) {
+			lines = lines[1:] // these answers have a second line
+		}
+		switch {
+		case l.seen[object]:
+		case kind == "tree":
+			found, err := l.list(ctx, name, object)
+			if err != nil {
+				return nil, err
+			}
+			further = append(further, found...)
+		case !l.wants(name):
+		case kind == "blob":
+			l.add(name, object)
+		default:
+			return nil, fmt.Errorf("%q is not a file inside the repository there", name)
+		}
+	}
+	return further, nil
+}
+
+// list adds the files below a tree, and returns its links.
+func (l *lister) list(ctx context.Context, folder, tree string) (links []string, err error) {
+	l.seen[tree] = true
+	listing, err := git(ctx, l.dir, "", "ls-tree", "-r", "-z", "--full-tree", tree)
 	for entry := range strings.SplitSeq(string(listing), "\x00") {
 		about, name, _ := strings.Cut(entry, "\t") // MODE TYPE OBJECT, then the path
-		if !strings.EqualFold(path.Ext(name), extension) {
-			continue
+		switch object := about[strings.LastIndexByte(about, ' ')+1:]; {
+		case strings.Contains("/"+name, "/."):
+		case strings.HasPrefix(about, symlinkMode):
+			links = append(links, path.Join(folder, name))
+		case l.wants(name) && !l.seen[object]:
+			l.add(path.Join(folder, name), object)
 		}
-		object := about[strings.LastIndexByte(about, ' ')+1:]
-		if strings.HasPrefix(about, symlinkMode) { // git follows a link only by its path, which costs a search
-			object = root + ":" + name
-		}
-		names = append(names, name)
-		request.WriteString(object + "\n")
 	}
-	contents, err := git(ctx, dir, request.String(), "cat-file", "--batch=blob %(objectsize)", "--follow-symlinks")
+	return links, err
+}
+
+func (l *lister) contents(ctx context.Context) (fs.FS, error) {
+	contents, err := git(ctx, l.dir, strings.Join(l.objects, "\n"), "cat-file", "--batch=%(objectsize)")
 	if err != nil {
 		return nil, err
 	}
 	files := fstest.MapFS{}
-	for _, name := range names {
+	for _, name := range l.names {
 		header, rest, _ := bytes.Cut(contents, []byte("\n"))
-		size, err := strconv.Atoi(strings.TrimPrefix(string(header), "blob "))
+		size, err := strconv.Atoi(string(header))
 		if err != nil {
-			return nil, fmt.Errorf("%q is not a file inside the repository at %s", name, revision)
+			return nil, fmt.Errorf("git cannot read %q: %s", name, header)
 		}
-		files[strings.TrimPrefix(name, folder+"/")], contents = &fstest.MapFile{Data: rest[:size]}, rest[size+1:]
+		files[name], contents = &fstest.MapFile{Data: rest[:size]}, rest[size+1:]
 	}
 	return files, nil
 }
