@@ -75,11 +75,11 @@ func (w *world) compare(title string, shapes []shape, kinds ...string) {
 // drain writes a backlog while the relay is paused, and times it from waking to the last record.
 func (c *contender) drain(s shape, events int, result *drained) {
 	c.process.Signal(syscall.SIGCONT)
-	c.exec(c.pool, "CHECKPOINT")
-	// The relay passes the others' WAL, and confirms that, before its own is written.
-	for range 2 {
+	// The relay first passes the others' WAL. A slot's restart point follows only at a checkpoint after that.
+	for range 3 {
+		c.exec(c.pool, "CHECKPOINT")
 		c.roundTrip(s)
-		c.sleep(400 * time.Millisecond)
+		c.sleep(300 * time.Millisecond)
 	}
 	from, sent := c.ends()
 	c.process.Signal(syscall.SIGSTOP)
