@@ -167,7 +167,7 @@ func (c *column) defaultOf(expression string) []byte {
 	case computed.MatchString(expression):
 		text = c.generated
 	case quoted != nil && (c.generated != nil || c.logical != ""):
-		text = append(empty, bytes.ReplaceAll(quoted[1], []byte("''"), []byte("'"))...) //nolint:gocritic // empty has no room
+		text = append([]byte{}, bytes.ReplaceAll(quoted[1], []byte("''"), []byte("'"))...) // an empty default is not nil
 	case c.generated == nil:
 		return nil
 	}
