@@ -98,6 +98,33 @@ func TestRetriesKeepEachKeysOrder(t *testing.T) {
 	}
 }
 
+// Marking them all at once would outlast any transaction's time limit, for enough of them.
+func TestWhatWaitsIsReleasedInStepsPastAnotherTopicsHeldEvents(t *testing.T) {
+	t.Parallel()
+	pool := store(t)
+	events := []parked.Event{event("stays", "u", "k", parked.Failed), event("first", "t", "k", parked.Retry)}
+	var want []string
+	for i := range 1000 {
+		topic := "u"
+		if i >= 500 {
+			topic, want = "t", append(want, fmt.Sprint(i))
+		}
+		events = append(events, event(fmt.Sprint(i), topic, "k", parked.Waiting))
+	}
+	_, err := owner.Park(t.Context(), pool, events)
+	rig.Check(t, err)
+	due, err := owner.Due(t.Context(), pool, 1)
+	rig.Check(t, err)
+	due[0].State = parked.Gone
+	rig.Check(t, owner.Settle(t.Context(), pool, due))
+	if tallies, err := parked.Count(t.Context(), pool, owner); err != nil || tallies[0].Marked > 100 {
+		t.Errorf("after one event: %+v, %v", tallies, err)
+	}
+	if got := settleAll(t, pool, nil); !slices.Equal(got, want) {
+		t.Errorf("released %v", got)
+	}
+}
+
 func TestDueIsBoundedInBytesWhereverTheyAre(t *testing.T) {
 	t.Parallel()
 	large := make([]byte, 1<<20)

@@ -1,10 +1,8 @@
 package parked
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -68,7 +66,7 @@ const Gone State = ""
 
 // Settle records what became of events from Due, by their State: Gone, Discarded or Corrected;
 // Waiting, behind one that failed in the same pass; or Failed, with a new Topic, Holds, Code, Reason and
-// Revision. Events that no longer wait behind anything are marked Retry.
+// Revision. The next events that no longer wait behind anything are marked Retry.
 func (o Owner) Settle(ctx context.Context, db DB, events []Event) error {
 	var gone []int64
 	var kept []Event
@@ -102,27 +100,15 @@ func (o Owner) Settle(ctx context.Context, db DB, events []Event) error {
 	return nil
 }
 
-// release marks the waiting events of these keys that no failed one stands before.
+// release marks the first of the waiting events of these keys that no failed one stands before. Each
+// marks more when it is settled in turn, so the work of a transaction grows only with its own events.
 func (o Owner) release(ctx context.Context, db DB, keys [][]byte) error {
-	var waiting []Key
-	var topic string
-	var key []byte
-	err := indexed(ctx, db, each(func() { waiting = append(waiting, Key{topic, string(key)}) }, &topic, &key), `
-		SELECT DISTINCT p.topic, k.key FROM (SELECT DISTINCT unnest($2::bytea[]) AS key) k, LATERAL (
-			SELECT topic `+ofKey+` AND state = 'waiting' `+inKeyOrder+` OFFSET 0) p`, string(o), keys)
-	if err != nil || len(waiting) == 0 {
-		return err
-	}
-	first, err := o.firstHolders(ctx, db, waiting, Failed)
-	if err != nil {
-		return err
-	}
 	return indexed(ctx, db, nil, `
 		UPDATE postern.parked SET state = CASE state WHEN 'waiting' THEN 'retry' ELSE state END WHERE seq = ANY (ARRAY(
-			SELECT p.seq FROM unnest($2::text[], $3::bytea[], $4::bigint[]) AS k(topic, key, before), LATERAL (
-				SELECT seq `+ofKey+` AND state = 'waiting' AND topic = k.topic AND seq < k.before `+inKeyOrder+` OFFSET 0) p))`,
-		string(o), column(waiting, func(k *Key) string { return k.Topic }), column(waiting, func(k *Key) []byte { return []byte(k.Key) }),
-		column(waiting, func(k *Key) int64 { return cmp.Or(first[*k], math.MaxInt64) }))
+			SELECT p.seq FROM (SELECT key, count(*) AS settled FROM unnest($2::bytea[]) AS key GROUP BY key) k, LATERAL (
+				SELECT seq FROM (SELECT seq, topic `+ofKey+` AND state = 'waiting' `+inKeyOrder+` OFFSET 0) w
+				WHERE (w.seq > (SELECT seq `+ofKey+` AND state = 'failed' AND (topic IN (w.topic, '') OR w.topic = '') `+inKeyOrder+` LIMIT 1)) IS NOT TRUE
+				LIMIT 8 + 2 * k.settled) p))`, string(o), keys)
 }
 
 // RetryRevised marks the events that failed under other contracts than these, and returns their number.
