@@ -47,10 +47,7 @@ func newSite(t *testing.T) *site {
 	s.postern("migrate", "--database", inboxURL, "--for", "consumer")
 	s.exec(s.inbox, "CREATE TABLE effects (n serial, id text, room text)")
 	s.writeContract("")
-	s.receiver = receiver{
-		Name: s.source, Database: inboxURL, TrustFile: filepath.Join(s.dir, "trust.yaml"),
-		Registry: s.registry, Brokers: rig.Brokers(t), Topics: []string{s.topic},
-	}
+	s.receiver = receiver{Name: s.source, Database: inboxURL, TrustFile: filepath.Join(s.dir, "trust.yaml"), Topics: []string{s.topic}}
 	return s
 }
 
@@ -161,6 +158,7 @@ func (s *site) consume(topics ...string) (stop func()) {
 func (s *site) receive() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
+	s.receiver.Registry, s.receiver.Brokers = s.registry, rig.Brokers(s.t)
 	r, c := s.receiver, s.consumer
 	go func() { ended <- r.run(ctx, c, s.log()) }()
 	stop = sync.OnceFunc(func() {
