@@ -92,6 +92,17 @@ func TestBadKeyFilesAreExplainedWithoutTheSecret(t *testing.T) {
 	}
 }
 
+func TestValidityInJSONIsReadAsInYAML(t *testing.T) {
+	for text, want := range map[string]string{
+		`"2027-03-01T00:00:00Z"`: "2027-03-01", `"2027-03-01 00:00:00Z"`: "2027-03-01", `null`: "0001-01-01", `"2027-03-01"`: "with a zone", `17`: "with a zone",
+	} {
+		var got Time
+		if err := json.Unmarshal([]byte(text), &got); !strings.Contains(fmt.Sprint(got, err), want) || (err != nil) != (want == "with a zone") {
+			t.Errorf("%s gave %v, %v; want %s", text, got, err, want)
+		}
+	}
+}
+
 func TestParsePublic(t *testing.T) {
 	public := strings.Replace(example, `"d"`, `"other"`, 1)
 	for text, want := range map[string]int{

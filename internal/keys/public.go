@@ -50,6 +50,14 @@ func (t *Time) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// UnmarshalJSON reads as UnmarshalText does, which the embedded method would not.
+func (t *Time) UnmarshalJSON(text []byte) error {
+	if string(text) == "null" {
+		return nil
+	}
+	return t.UnmarshalText(bytes.Trim(text, `"`))
+}
+
 // PublicKey checks the JWK and returns its key.
 func (k JWK) PublicKey() (ed25519.PublicKey, error) {
 	public, err := base64.RawURLEncoding.Strict().DecodeString(k.X)
