@@ -25,7 +25,7 @@ func newEncoder(s *session, topics *topics) *encoder {
 	return &encoder{session: s, layouts: map[uint32]*table{}, placer: newPlacer(topics, s.config.Key)}
 }
 
-// run encodes the next batch while the sender waits for Kafka to acknowledge the last. Out has room for every batch.
+// run encodes the next batches while the sender waits for Kafka to acknowledge the last. Out has room for every batch.
 func (e *encoder) run(ctx context.Context, out chan<- *batch, spare <-chan *batch) error {
 	if err := e.topics.prepare(ctx); err != nil {
 		return err

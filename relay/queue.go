@@ -14,7 +14,7 @@ import (
 const (
 	blockBytes    = 512 << 10
 	blockMessages = 2048
-	queueBytes    = 8 << 20
+	queueBytes    = 4 << 20
 )
 
 // block is a run of messages, with what their delivery completes.

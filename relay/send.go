@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	batchesInUse = 2 // one in flight, and the next
+	batchesInUse = 4 // one in flight, and enough behind it that the encoder seldom waits
 	// lossWindow is how far back the relay sends again when a broker turns out to have lost records.
 	lossWindow = time.Hour
 )
