@@ -32,7 +32,10 @@ def decode(text):
 
 
 def field(data):
-    return b"\xff\xff\xff\xff" if data is None else struct.pack(">I", len(data)) + data
+    n, length = 0 if data is None else len(data) + 1, b""
+    while n > 127:
+        n, length = n >> 7, length + bytes([n & 127 | 128])
+    return length + bytes([n]) + (data or b"")
 
 
 def verify(keys, topic, partition, key, value, headers):
@@ -54,8 +57,9 @@ def verify(keys, topic, partition, key, value, headers):
     if key_id not in keys:
         raise Refused("unknown-key")
 
-    leaf = b"\x00" + field(topic.encode()) + struct.pack(">I", partition) + field(key) + struct.pack(">I", len(covered))
-    leaf += b"".join(field(name.encode()) + field(content) for name, content in covered) + field(value)
+    frame = hashlib.sha256(b"\x02" + field(topic.encode()) + b"".join(field(name.encode()) for name, _ in covered))
+    leaf = b"\x00" + frame.digest() + struct.pack(">I", partition) + field(key)
+    leaf += b"".join(field(content) for _, content in covered) + field(value)
     node = hashlib.sha256(leaf).digest()
 
     siblings = [decode(path[i : i + 43]) for i in range(0, len(path), 43)]

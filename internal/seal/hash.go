@@ -10,11 +10,11 @@
 package seal
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
 	"hash"
-	"math"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -34,9 +34,9 @@ const (
 	maxHeadBytes   = len(version+"..9223372036854775807.1024") + keys.MaxIDBytes
 	maxValueBytes  = maxHeadBytes + len("...1023") + signatureChars + maxDepth*nodeChars
 
-	leafPrefix = 0
-	nodePrefix = 1
-	nullLength = math.MaxUint32
+	leafPrefix  = 0
+	nodePrefix  = 1
+	framePrefix = 2
 
 	// copyLimit is the size from which a value is hashed where it lies.
 	copyLimit = 2048
@@ -50,17 +50,26 @@ type node = [sha256.Size]byte
 type leafHasher struct {
 	buffer []byte
 	stream hash.Hash
+
+	// The frame is a record's topic and header names, which are mostly those of the last record.
+	frameInput []byte
+	frame      node
 }
 
 // sum hashes a record with the given topic and headers in place of its own.
 func (h *leafHasher) sum(topic string, r *kgo.Record, headers []kgo.RecordHeader) node {
-	b := append(h.buffer[:0], leafPrefix)
-	b = appendText(b, topic)
-	b = binary.BigEndian.AppendUint32(b, uint32(r.Partition))
-	b = append(appendLength(b, r.Key), r.Key...)
-	b = binary.BigEndian.AppendUint32(b, uint32(len(headers)))
+	b := appendText(append(h.buffer[:0], framePrefix), topic)
 	for i := range headers {
 		b = appendText(b, headers[i].Key)
+	}
+	if !bytes.Equal(b, h.frameInput) {
+		h.frameInput, h.frame = append(h.frameInput[:0], b...), sha256.Sum256(b)
+	}
+
+	b = append(append(b[:0], leafPrefix), h.frame[:]...)
+	b = binary.BigEndian.AppendUint32(b, uint32(r.Partition))
+	b = append(appendLength(b, r.Key), r.Key...)
+	for i := range headers {
 		b = append(appendLength(b, headers[i].Value), headers[i].Value...)
 	}
 	b = appendLength(b, r.Value)
@@ -79,15 +88,15 @@ func (h *leafHasher) sum(topic string, r *kgo.Record, headers []kgo.RecordHeader
 }
 
 func appendText(b []byte, text string) []byte {
-	return append(binary.BigEndian.AppendUint32(b, uint32(len(text))), text...)
+	return append(binary.AppendUvarint(b, uint64(len(text))+1), text...)
 }
 
-// appendLength tells null from empty, as Kafka does.
+// appendLength tells null from empty, as Kafka's compact fields do.
 func appendLength(b, field []byte) []byte {
 	if field == nil {
-		return binary.BigEndian.AppendUint32(b, nullLength)
+		return append(b, 0)
 	}
-	return binary.BigEndian.AppendUint32(b, uint32(len(field)))
+	return binary.AppendUvarint(b, uint64(len(field))+1)
 }
 
 func parent(left, right *node) node {

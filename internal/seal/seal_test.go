@@ -60,7 +60,7 @@ func signed(records []*kgo.Record) []*kgo.Record {
 func rootOf(records []*kgo.Record) node {
 	var t tree
 	for _, r := range records {
-		t.add(leaf{r, new(leafHasher).sum(r.Topic, r, r.Headers)})
+		t.add(leaf{hash: new(leafHasher).sum(r.Topic, r, r.Headers)})
 	}
 	return *t.build()
 }
@@ -175,9 +175,24 @@ func TestNullIsNotEmpty(t *testing.T) {
 	}
 }
 
+func TestALeafDoesNotDependOnTheOneBefore(t *testing.T) {
+	var used leafHasher
+	for _, names := range []string{"t a b", "t a b", "t ab", "u ab", "u", "t a b", "t a c"} {
+		topic, rest, _ := strings.Cut(names, " ")
+		var r kgo.Record
+		for name := range strings.FieldsSeq(rest) {
+			r.Headers = append(r.Headers, kgo.RecordHeader{Key: name})
+		}
+		if used.sum(topic, &r, r.Headers) != new(leafHasher).sum(topic, &r, r.Headers) {
+			t.Errorf("%q was hashed with the last record's frame", names)
+		}
+	}
+}
+
 func TestLargeValuesHashLikeSmallOnes(t *testing.T) {
 	value := bytes.Repeat([]byte{7}, 0x1000)
-	want := sha256.Sum256(append([]byte("\x00\x00\x00\x00\x01t\x00\x00\x00\x00\xff\xff\xff\xff\x00\x00\x00\x00\x00\x00\x10\x00"), value...))
+	frame := sha256.Sum256([]byte("\x02\x02t"))
+	want := sha256.Sum256(slices.Concat([]byte{0}, frame[:], []byte("\x00\x00\x00\x00\x00\x81\x20"), value))
 	if got := new(leafHasher).sum("t", &kgo.Record{Value: value}, nil); got != want {
 		t.Errorf("got %x, want %x", got, want)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/postern/postern/internal/envelope"
 	"github.com/postern/postern/internal/keys"
 )
 
@@ -24,8 +25,8 @@ type topic struct {
 	filled     bool
 }
 
-// Add takes records for the next Sign, which covers their topic, partition, key, value and headers as they
-// are now. Hashing a record is cheapest just after it was written.
+// Add appends a signature header to each record, for the next Sign to fill in. It covers the topic, partition,
+// key, value and headers as they are now: hashing a record is cheapest just after it was written.
 func (s *Signer) Add(records ...*kgo.Record) {
 	for _, r := range records {
 		if s.last == nil || s.last.name != r.Topic {
@@ -35,7 +36,9 @@ func (s *Signer) Add(records ...*kgo.Record) {
 		for int(r.Partition) >= len(t.partitions) {
 			t.partitions = append(t.partitions, nil)
 		}
-		t.partitions[r.Partition] = append(t.partitions[r.Partition], leaf{r, s.hasher.sum(r.Topic, r, r.Headers)})
+		covered := r.Headers
+		r.Headers = append(covered, kgo.RecordHeader{Key: envelope.Signature})
+		t.partitions[r.Partition] = append(t.partitions[r.Partition], leaf{s.hasher.sum(r.Topic, r, covered), &r.Headers[len(covered)].Value})
 	}
 }
 
@@ -54,8 +57,8 @@ func (s *Signer) fill(name string) *topic {
 	return t
 }
 
-// Sign appends a signature header to each record that was added since the last call. The headers' values are
-// appended to arena, which Sign returns. It allocates nothing if arena and each record's Headers have room.
+// Sign signs the records that were added since the last call. Their headers' values are appended to arena,
+// which Sign returns. Nothing is allocated if arena and each record's Headers have room.
 //
 // A partition's records lie side by side, so that its reader checks few roots and its batch compresses well.
 // The next partition fills up the tree, but another topic does not: its readers may not see these hashes.

@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/postern/postern/internal/envelope"
 	"github.com/postern/postern/internal/keys"
 )
@@ -23,27 +21,27 @@ const (
 )
 
 type leaf struct {
-	record *kgo.Record
-	hash   node
+	hash  node
+	proof *[]byte // the value of the record's signature header
 }
 
 // tree is a Merkle tree. Its levels lie one after another, the leaves first. A level has at most one promoted node.
 type tree struct {
-	size    int
-	records [treeSize]*kgo.Record
-	starts  [treeDepth + 1]int
-	nodes   [2 * treeSize]node
-	texts   [2 * treeSize][nodeChars]byte
+	size   int
+	proofs [treeSize]*[]byte
+	starts [treeDepth + 1]int
+	nodes  [2 * treeSize]node
+	texts  [2 * treeSize][nodeChars]byte
 
 	header, message []byte
 }
 
 func (t *tree) add(l leaf) {
-	t.records[t.size], t.nodes[t.size] = l.record, l.hash
+	t.nodes[t.size], t.proofs[t.size] = l.hash, l.proof
 	t.size++
 }
 
-// sign gives each record its header, and empties the tree.
+// sign gives each leaf its proof, and empties the tree.
 func (t *tree) sign(arena []byte, key *keys.Private, now time.Time) []byte {
 	header := append(append(t.header[:0], version+"."...), key.ID...)
 	header = strconv.AppendInt(append(header, '.'), now.UnixMilli(), 10)
@@ -56,7 +54,7 @@ func (t *tree) sign(arena []byte, key *keys.Private, now time.Time) []byte {
 	var ends [treeDepth + 1]int // of the header, with the siblings from this level up
 	depth := bits.Len(uint(t.size - 1))
 	ends[depth] = len(header)
-	for index, r := range t.records[:t.size] {
+	for index, proof := range t.proofs[:t.size] {
 		fork := min(bits.TrailingZeros(uint(index))+1, depth)
 		header = header[:ends[fork]]
 		for level := fork - 1; level >= 0; level-- {
@@ -67,7 +65,7 @@ func (t *tree) sign(arena []byte, key *keys.Private, now time.Time) []byte {
 		}
 		start := len(arena)
 		arena = strconv.AppendInt(append(append(arena, header...), '.'), int64(index), 10)
-		r.Headers = append(r.Headers, kgo.RecordHeader{Key: envelope.Signature, Value: arena[start:len(arena):len(arena)]})
+		*proof = arena[start:len(arena):len(arena)]
 	}
 	t.header, t.size = header, 0
 	return arena

@@ -34,7 +34,7 @@ func TestTheDocumentedVectors(t *testing.T) {
 		r.Topic, r.Partition = "orders.v1", 2
 		hasher := new(leafHasher)
 		sum := hasher.sum(r.Topic, r, r.Headers)
-		lines = append(lines, fmt.Sprintf("input %d  %x", i%3, hasher.buffer), fmt.Sprintf("leaf %d   %x", i%3, sum))
+		lines = append(lines, fmt.Sprintf("names %d  %x", i%3, hasher.frameInput), fmt.Sprintf("input %d  %x", i%3, hasher.buffer), fmt.Sprintf("leaf %d   %x", i%3, sum))
 	}
 	signer, at := new(Signer), time.UnixMilli(1790236800000)
 	lines = append(lines, fmt.Sprintf("root     %x", rootOf(records[:3])))
