@@ -13,14 +13,16 @@ type drained struct {
 }
 
 func (w *world) drains() {
-	w.compare("Backlog drain", []shape{manyRows, oneRow},
+	w.compare("Backlog drain", w.DrainRuns, []shape{manyRows, oneRow},
 		debeziumThroughput, debeziumSmallHeap, posternSigned, posternUnsigned, posternCopying)
 }
 
-func (w *world) shapeDrains() { w.compare("Other shapes", others, debeziumThroughput, posternSigned) }
+func (w *world) shapeDrains() {
+	w.compare("Other shapes", w.Runs, others, debeziumThroughput, posternSigned)
+}
 
 // compare has the contenders take turns. All but the one whose turn it is are paused.
-func (w *world) compare(title string, shapes []shape, kinds ...string) {
+func (w *world) compare(title string, runs int, shapes []shape, kinds ...string) {
 	defer w.scope()()
 	var contenders []*contender
 	for _, kind := range kinds {
@@ -46,7 +48,7 @@ func (w *world) compare(title string, shapes []shape, kinds ...string) {
 			c.newTopic(s.partitions)
 			c.drain(s, min(w.scaled(s.events), w.scaled(manyRows.events))/3+1, &drained{})
 		}
-		for run := range w.Runs {
+		for run := range runs {
 			for i, c := range contenders {
 				if run == 0 || c.kind != debeziumSmallHeap { // which is here only for its memory
 					c.drain(s, w.scaled(s.events), &results[i])

@@ -15,12 +15,13 @@ import (
 type command struct {
 	cli.Logging `embed:""`
 
-	Parts  []string `default:"drain,shapes,latency,consumer,publish,upkeep" enum:"drain,shapes,latency,consumer,publish,upkeep" help:"What to measure."`
-	Shapes []string `help:"Only these shapes."`
-	Relays []string `help:"Only these relays."`
-	Runs   int      `default:"3" help:"Timed runs of each measurement, whose median counts."`
-	Scale  float64  `default:"1" help:"Multiplies every number of events and every duration."`
-	Chart  string   `placeholder:"FILE" help:"Write the drains as an SVG chart."`
+	Parts     []string `default:"drain,shapes,latency,consumer,publish,upkeep" enum:"drain,shapes,latency,consumer,publish,upkeep" help:"What to measure."`
+	Shapes    []string `help:"Only these shapes."`
+	Relays    []string `help:"Only these relays."`
+	Runs      int      `default:"3" help:"Timed runs of each measurement, whose median counts."`
+	DrainRuns int      `default:"7" help:"The same for the main drains, which are short and vary most."`
+	Scale     float64  `default:"1" help:"Multiplies every number of events and every duration."`
+	Chart     string   `placeholder:"FILE" help:"Write the drains as an SVG chart."`
 }
 
 func main() {
