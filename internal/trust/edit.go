@@ -1,3 +1,6 @@
+// Only the programs edit trust files, and the consumer library builds everywhere.
+//go:build unix
+
 package trust
 
 import (
@@ -88,6 +91,11 @@ func Revoke(file, id string) (producers []string, err error) {
 
 // edit changes the file's syntax tree, which keeps its comments, and writes it only if it is still valid.
 func edit(file string, change func(root *yaml.Node, d *document) error) error {
+	locked, err := lock(file)
+	if err != nil {
+		return err
+	}
+	defer locked.close()
 	text, d, err := readDocument(file)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNoProducers) {
 		d, err = &document{}, nil
@@ -114,7 +122,7 @@ func edit(file string, change func(root *yaml.Node, d *document) error) error {
 	if _, err := parseDocument(text); err != nil {
 		return fmt.Errorf("%s is unchanged: %w", file, err)
 	}
-	return replace(file, text)
+	return locked.replace(text)
 }
 
 func shares(node *yaml.Node) bool {

@@ -3,8 +3,12 @@ package trust
 import (
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/postern/postern/internal/keys"
 	"github.com/postern/postern/internal/rig"
@@ -88,6 +92,42 @@ func TestAddKeepsCommentsAndNeverWeakensAKey(t *testing.T) {
 		if e := d.Producers["orders"]; len(d.Producers) != 1 || len(e.Types) != 1 || len(e.Keys) != 1 || e.Keys[0] != ended || name != "empty.yaml" && text[0] != start[0] {
 			t.Errorf("%s became\n%s", name, text)
 		}
+	}
+}
+
+func TestEditsAtOnceLoseNoRevocation(t *testing.T) {
+	file := write(t, "producers: {orders: {types: [], jwks: 'https://keys.example/'}}")
+	link := filepath.Join(t.TempDir(), "link.yaml")
+	rig.Check(t, os.Symlink(file, link))
+	const editors = 20
+	var group errgroup.Group
+	for i := range editors {
+		group.Go(func() error {
+			_, err := Revoke([]string{file, link}[i%2], strconv.Itoa(i))
+			return err
+		})
+	}
+	rig.Check(t, group.Wait())
+	_, d, err := readDocument(file)
+	rig.Check(t, err)
+	if revoked := d.Producers["orders"].Revoked; len(revoked) != editors {
+		t.Errorf("of %d revocations, the file has %q", editors, revoked)
+	}
+}
+
+func TestAnEditByRootLeavesTheFileReadableByItsConsumer(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can give a file away")
+	}
+	file := write(t, "producers: {orders: {types: [], jwks: 'https://keys.example/'}}")
+	rig.Check(t, os.Chmod(file, 0o640))
+	rig.Check(t, os.Chown(file, 1234, 5678))
+	_, err := Revoke(file, "k1")
+	rig.Check(t, err)
+	info, err := os.Stat(file)
+	rig.Check(t, err)
+	if owner := info.Sys().(*syscall.Stat_t); owner.Uid != 1234 || owner.Gid != 5678 || info.Mode().Perm() != 0o640 {
+		t.Errorf("the file became %d:%d %v", owner.Uid, owner.Gid, info.Mode())
 	}
 }
 
