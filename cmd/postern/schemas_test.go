@@ -157,11 +157,41 @@ func TestSchemasCheckAgainstGit(t *testing.T) {
 	schemasRun(t, 1, "default-changed", "check", moved, "--against", "HEAD:api")
 	schemasRun(t, 1, "fetch it first", "check", api, "--against", "origin/main")
 	schemasRun(t, 1, "fetch it first", "check", api, "--against=--all")
+	t.Run("in a hook of a linked work tree", func(t *testing.T) {
+		t.Setenv("GIT_DIR", filepath.Join(repository, ".git"))
+		schemasRun(t, 0, "nothing was compared", "check", moved, "--against", "HEAD")
+	})
 
 	root := schemasWrite(t, t.TempDir(), "placed.avsc", schemasPlaced)
 	schemasRun(t, 1, "not a git repository", "check", root, "--against", "HEAD")
 	schemasCommit(t, root)
 	schemasRun(t, 1, "default-changed", "check", schemasWrite(t, root, "placed.avsc", changed), "--against", "HEAD")
+}
+
+func TestSchemasCheckReadsSubmodulesAndNamesWhatGitCannotShow(t *testing.T) {
+	changed := strings.Replace(schemasPlaced, "EUR", "USD", 1)
+	repository := schemasWrite(t, t.TempDir(), "own.avsc", strings.Replace(schemasPlaced, "Placed", "Paid", 1))
+	module := schemasWrite(t, filepath.Join(repository, "shared"), "avro/placed.avsc", schemasPlaced)
+	schemasCommit(t, module)
+	schemasCommit(t, repository)
+	schemasRun(t, 0, "0 breaking changes", "check", repository, "--against", "HEAD", "--strict")
+	schemasCommit(t, schemasWrite(t, module, "avro/placed.avsc", changed))
+	schemasRun(t, 1, "default-changed", "check", repository, "--against", "HEAD")
+
+	rig.Check(t, os.RemoveAll(filepath.Join(module, ".git")))
+	schemasRun(t, 1, `nothing in "shared" was compared`, "check", repository, "--against", "HEAD", "--strict")
+	schemasCommit(t, module) // as in a shallow clone, the released commit is not there
+	schemasRun(t, 1, `submodule "shared": the repository has no`, "check", repository, "--against", "HEAD")
+
+	linking := schemasWrite(t, t.TempDir(), "own.avsc", strings.Replace(schemasPlaced, "Placed", "Paid", 1))
+	rig.Check(t, os.Symlink(module, filepath.Join(linking, "outside")))
+	schemasCommit(t, linking)
+	schemasRun(t, 1, `nothing in "outside" was compared`, "check", linking, "--against", "HEAD", "--strict")
+}
+
+func TestSchemasCheckDoesNotBlameAFlagThatWasNotGiven(t *testing.T) {
+	dir := schemasWrite(t, t.TempDir(), "placed.avsc", schemasPlaced)
+	schemasRun(t, 2, "the registry to compare with is not a valid address", "check", dir, "--against", "htp://localhost")
 }
 
 func TestSchemasVersions(t *testing.T) {

@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -22,6 +23,8 @@ type Registry struct {
 	URL   string `name:"registry" placeholder:"URL" help:"Schema registry address; several of one registry may be separated by commas."`
 	TLS   TLS    `embed:"" prefix:"registry-" group:"Registry security"`
 	Login Login  `embed:"" prefix:"registry-" group:"Registry security"`
+
+	GivenAs string `kong:"-"` // what errors call the address, if it did not come from --registry
 }
 
 // Options returns the client options for the address, TLS and authentication.
@@ -31,7 +34,7 @@ func (r Registry) Options() ([]sr.ClientOpt, error) {
 	}
 	var addresses []string
 	for text := range strings.SplitSeq(r.URL, ",") {
-		address, err := HTTPURL("--registry", text)
+		address, err := HTTPURL(cmp.Or(r.GivenAs, "--registry"), text)
 		if err != nil {
 			return nil, err
 		}

@@ -19,7 +19,7 @@ func (m *Mapping) openRegistries() error {
 	if m.key.format == formatAvro {
 		options, err := m.key.registry.Options()
 		if err != nil {
-			return fmt.Errorf("check key.converter.schema.registry.url, or replace it: %w", err)
+			return err
 		}
 		m.keySubjects = &keySubjects{register: !m.key.noRegister}
 		if m.keySubjects.api, err = sr.NewClient(options...); err != nil {
@@ -31,7 +31,7 @@ func (m *Mapping) openRegistries() error {
 	}
 	options, err := m.value.registry.Options()
 	if err != nil {
-		return fmt.Errorf("check the value converter's schema.registry.url, or replace it: %w", err)
+		return err
 	}
 	m.checker, err = subjects.New(options...)
 	return err

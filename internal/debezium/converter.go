@@ -102,7 +102,8 @@ func (c *converter) readRegistry(s *settings, setting string) {
 	if s.replace(setting+".schema.registry.url", c.registry.URL != "") {
 		return
 	}
-	c.registry.URL = s.text(setting+".schema.registry.url", "")
+	c.registry.GivenAs = setting + ".schema.registry.url"
+	c.registry.URL = s.text(c.registry.GivenAs, "")
 	if login := s.text(s.either(setting+".basic.auth.user.info", setting+".schema.registry.basic.auth.user.info"), ""); login != "" {
 		c.registry.Login.User, c.registry.Login.Password, _ = strings.Cut(login, ":")
 	}

@@ -6,20 +6,31 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
+	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing/fstest"
 )
 
-const symlinkMode = "120000"
+const (
+	symlinkMode   = "120000"
+	submoduleMode = "160000"
+)
+
+// Folder is what a folder held at a revision.
+type Folder struct {
+	Files fstest.MapFS
+	// Unseen names the folders in it that git cannot show: links out of the repository, and submodules that are not checked out.
+	Unseen []string
+}
 
 // Read returns the files with an extension that dir held at ref, and none if dir was not there yet. A ref of the form
 // REF:PATH names the folder itself, from the repository's root. Unlike `git archive`, it ignores export-ignore.
-func Read(ctx context.Context, dir, ref, extension string) (fs.FS, error) {
+func Read(ctx context.Context, dir, ref, extension string) (*Folder, error) {
 	revision, folder, explicit := strings.Cut(ref, ":")
 	if _, err := git(ctx, dir, "", "rev-parse", "--git-dir"); err != nil {
 		return nil, err
@@ -36,17 +47,22 @@ func Read(ctx context.Context, dir, ref, extension string) (fs.FS, error) {
 		folder = strings.TrimSuffix(string(prefix), "\n")
 	}
 	l := lister{dir: dir, root: string(bytes.TrimSpace(tree)), folder: path.Clean(folder), extension: extension, seen: map[string]bool{}}
+	l.Files = fstest.MapFS{}
 	// Links come last, so that a file with two names is known by its real one.
 	for links := []string{"."}; len(links) > 0; {
 		if links, err = l.follow(ctx, links); err != nil {
 			return nil, err
 		}
 	}
-	return l.contents(ctx)
+	if err := l.contents(ctx); err != nil {
+		return nil, err
+	}
+	return &l.Folder, nil
 }
 
 // lister finds a folder's files as contract.Load does on disk: through links, and past names that start with a dot.
 type lister struct {
+	Folder
 	dir, root, folder, extension string
 
 	names, objects []string
@@ -83,6 +99,8 @@ func (l *lister) follow(ctx context.Context, links []string) (further []string, 
 				return nil, err
 			}
 			further = append(further, found...)
+		case kind != "blob" && name != "." && l.isFolderNow(name):
+			l.Unseen = append(l.Unseen, name)
 		case !l.wants(name):
 		case kind == "blob":
 			l.add(name, object)
@@ -103,6 +121,10 @@ func (l *lister) list(ctx context.Context, folder, tree string) (links []string,
 		case strings.Contains("/"+name, "/."):
 		case strings.HasPrefix(about, symlinkMode):
 			links = append(links, path.Join(folder, name))
+		case strings.HasPrefix(about, submoduleMode):
+			if err := l.addSubmodule(ctx, path.Join(folder, name), object); err != nil {
+				return nil, err
+			}
 		case l.wants(name) && !l.seen[object]:
 			l.add(path.Join(folder, name), object)
 		}
@@ -110,26 +132,54 @@ func (l *lister) list(ctx context.Context, folder, tree string) (links []string,
 	return links, err
 }
 
-func (l *lister) contents(ctx context.Context) (fs.FS, error) {
+func (l *lister) isFolderNow(name string) bool {
+	info, err := os.Stat(filepath.Join(l.dir, name))
+	return err == nil && info.IsDir()
+}
+
+// addSubmodule adds its files as of the commit that the revision pins.
+func (l *lister) addSubmodule(ctx context.Context, name, commit string) error {
+	dir := filepath.Join(l.dir, name)
+	if _, err := os.Stat(filepath.Join(dir, ".git")); errors.Is(err, os.ErrNotExist) {
+		l.Unseen = append(l.Unseen, name)
+		return nil
+	}
+	module, err := Read(ctx, dir, commit, l.extension)
+	if err != nil {
+		return fmt.Errorf("submodule %q: %w", name, err)
+	}
+	for file, content := range module.Files {
+		l.Files[path.Join(name, file)] = content
+	}
+	for _, folder := range module.Unseen {
+		l.Unseen = append(l.Unseen, path.Join(name, folder))
+	}
+	return nil
+}
+
+func (l *lister) contents(ctx context.Context) error {
 	contents, err := git(ctx, l.dir, strings.Join(l.objects, "\n"), "cat-file", "--batch=%(objectsize)")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	files := fstest.MapFS{}
 	for _, name := range l.names {
 		header, rest, _ := bytes.Cut(contents, []byte("\n"))
 		size, err := strconv.Atoi(string(header))
 		if err != nil {
-			return nil, fmt.Errorf("git cannot read %q: %s", name, header)
+			return fmt.Errorf("git cannot read %q: %s", name, header)
 		}
-		files[name], contents = &fstest.MapFile{Data: rest[:size]}, rest[size+1:]
+		l.Files[name], contents = &fstest.MapFile{Data: rest[:size]}, rest[size+1:]
 	}
-	return files, nil
+	return nil
 }
 
 func git(ctx context.Context, dir, input string, args ...string) ([]byte, error) {
 	command := exec.CommandContext(ctx, "git", args...)
 	command.Dir, command.Stdin = dir, strings.NewReader(input)
+	// A hook is given these for the repository's root, and with them git would take dir to be that root.
+	command.Env = slices.DeleteFunc(command.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "GIT_DIR=") || strings.HasPrefix(v, "GIT_WORK_TREE=")
+	})
 	output, err := command.Output()
 	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
 		return nil, fmt.Errorf("git: %s", bytes.TrimSpace(failed.Stderr))
