@@ -28,8 +28,8 @@ func (s *sender) retry(ctx context.Context) error {
 	if !due || err != nil {
 		return err
 	}
-	if !s.retrying {
-		s.retrying = true
+	if s.retried == nil {
+		s.retried = &batch{}
 		s.topics.refreshAll(ctx) // a raised size limit is a usual reason to retry
 	}
 	if err := pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error { return s.retryDue(ctx, tx) }); err != nil {
@@ -39,7 +39,7 @@ func (s *sender) retry(ctx context.Context) error {
 		signal(s.due)
 		return err
 	}
-	s.retrying, s.retried = false, batch{}
+	s.retried = nil
 	return s.parkedKeys.load(ctx, s.session)
 }
 
@@ -48,7 +48,7 @@ func (s *sender) retryDue(ctx context.Context, tx pgx.Tx) error {
 	if err != nil {
 		return err
 	}
-	b := &s.retried
+	b := s.retried
 	b.reset(s.config.Mapping.Revision())
 	var tried []*parked.Event
 	for i := range events {

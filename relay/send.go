@@ -29,8 +29,7 @@ type sender struct {
 	parkedKeys keyFilter
 	breaker    breaker
 	revised    string // no failed row is left from contracts other than these
-	retrying   bool
-	retried    batch
+	retried    *batch // nil unless a retry is under way
 }
 
 func newSender(s *session, topics *topics) *sender {
