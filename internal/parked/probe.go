@@ -40,6 +40,11 @@ const (
 	inKeyOrder = "ORDER BY key_hash, seq"
 )
 
+// sharesTopic is the condition that an event can hold back the named row: an unknown topic counts as every topic (Ordered).
+func sharesTopic(row string) string {
+	return "(topic IN (" + row + ".topic, '') OR " + row + ".topic = '')"
+}
+
 // firstHolders returns, for each of the keys that has one, the number of the first event in these states that holds it.
 func (o Owner) firstHolders(ctx context.Context, db DB, keys []Key, states ...State) (map[Key]int64, error) {
 	first := make(map[Key]int64, len(keys))
@@ -51,7 +56,7 @@ func (o Owner) firstHolders(ctx context.Context, db DB, keys []Key, states ...St
 	var n, seq int64
 	err := indexed(ctx, db, each(func() { first[keys[n-1]] = seq }, &n, &seq), `
 		SELECT n, min(seq) FROM unnest($2::text[], $3::bytea[]) WITH ORDINALITY AS k(topic, key, n), unnest($4::text[]) AS wanted, LATERAL (
-			SELECT seq `+ofKey+` AND state = wanted AND (topic IN (k.topic, '') OR k.topic = '') `+inKeyOrder+` LIMIT 1) p
+			SELECT seq `+ofKey+` AND state = wanted AND `+sharesTopic("k")+` `+inKeyOrder+` LIMIT 1) p
 		GROUP BY n`, string(o),
 		column(keys, func(k *Key) string { return storable(k.Topic) }), column(keys, func(k *Key) []byte { return []byte(k.Key) }),
 		column(states, func(s *State) string { return string(*s) }))

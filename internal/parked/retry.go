@@ -107,7 +107,7 @@ func (o Owner) release(ctx context.Context, db DB, keys [][]byte) error {
 		UPDATE postern.parked SET state = CASE state WHEN 'waiting' THEN 'retry' ELSE state END WHERE seq = ANY (ARRAY(
 			SELECT p.seq FROM (SELECT key, count(*) AS settled FROM unnest($2::bytea[]) AS key GROUP BY key) k, LATERAL (
 				SELECT seq FROM (SELECT seq, topic `+ofKey+` AND state = 'waiting' `+inKeyOrder+` OFFSET 0) w
-				WHERE (w.seq > (SELECT seq `+ofKey+` AND state = 'failed' AND (topic IN (w.topic, '') OR w.topic = '') `+inKeyOrder+` LIMIT 1)) IS NOT TRUE
+				WHERE (w.seq > (SELECT seq `+ofKey+` AND state = 'failed' AND `+sharesTopic("w")+` `+inKeyOrder+` LIMIT 1)) IS NOT TRUE
 				LIMIT 8 + 2 * k.settled) p))`, string(o), keys)
 }
 
