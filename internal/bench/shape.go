@@ -102,7 +102,7 @@ func (w *world) write(pool *pgxpool.Pool, s shape, table, aggregateType string, 
 
 // transactions waits for the disk only in its last commit.
 func (s shape) transactions(table, aggregateType string, first, last int) string {
-	return fmt.Sprintf(`DO $$ BEGIN SET plan_cache_mode = force_generic_plan; SET synchronous_commit = off; FOR low IN %d..%d BY %d LOOP
+	return fmt.Sprintf(`DO $$ BEGIN SET synchronous_commit = off; FOR low IN %d..%d BY %d LOOP
 		%s; IF low + %[3]d > %[2]d THEN RESET ALL; END IF; COMMIT; END LOOP; END $$`,
 		first, last, s.perCommit, s.insert(table, aggregateType, "low::bigint", fmt.Sprintf("least(low + %d, %d)", s.perCommit-1, last)))
 }
